@@ -1,0 +1,1 @@
+"""Corpora of emotional speech, all read into one schema."""

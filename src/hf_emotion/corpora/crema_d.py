@@ -1,0 +1,34 @@
+"""CREMA-D (Cao, Cooper, Keutmann, Gur, Nenkova and Verma, 2014; ODbL 1.0). Five folds, by actor number."""
+
+import re
+
+from .published import PublishedCorpus
+from .schema import Row
+
+SENTENCES = {
+    "DFA": "Don't forget a jacket.",
+    "IEO": "It's eleven o'clock.",
+    "IOM": "I'm on my way to the meeting.",
+    "ITH": "I think I have a doctor's appointment.",
+    "ITS": "I think I've seen this before.",
+    "IWL": "I would like a new alarm clock.",
+    "IWW": "I wonder what this is about.",
+    "MTI": "Maybe tomorrow it will be cold.",
+    "TAI": "The airplane is almost full.",
+    "TIE": "That is exactly what happened.",
+    "TSI": "The surface is slick.",
+    "WSI": "We'll stop in a couple of minutes.",
+}
+
+
+def _describe(match: re.Match[str]) -> Row:
+    actor, sentence, emotion = match.groups()
+    return {"speaker": actor, "emotion": emotion, "text": SENTENCES[sentence], "fold": int(actor) % 5}
+
+
+CORPUS = PublishedCorpus(
+    name="crema-d",
+    stem=rf"(\d{{4}})_({'|'.join(SENTENCES)})_(ANG|DIS|FEA|HAP|NEU|SAD)_[A-Z]{{1,2}}",
+    example="1001_DFA_ANG_XX.wav",
+    describe=_describe,
+)

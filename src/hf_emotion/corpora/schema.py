@@ -1,0 +1,89 @@
+"""The columns that every corpus has, and the cleaning that gets a row into them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from datasets import Audio, Dataset, Value
+
+from ..emotions import RATINGS, canonical_emotion
+from ..tables import is_missing, parse_number
+
+COLUMNS = ("audio", "id", "speaker", "emotion", "text", "sentence", *RATINGS, "split")
+ALIASES = {
+    "audio": ("path", "file", "file_name", "filename", "file_path", "filepath", "audio_path", "audio_filepath", "wav"),
+    "speaker": ("speaker_id", "speakerid", "spk", "spk_id", "actor", "actor_id", "client_id"),
+    "emotion": ("label", "labels", "class", "category"),
+    "text": ("transcript", "transcription"),
+    "arousal": ("activation",),
+    "split": ("subset", "partition"),
+}
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
+    ("validation", "valid", "val", "dev", "development", "eval"), "validation"
+)
+
+Row = dict[str, Any]
+
+
+def clean_columns(rows: Mapping[str, Row], rating_range: tuple[float, float] = (0, 1)) -> dict[str, list[Any]]:
+    """Our columns, bar `audio`, from rows keyed by where a user would look for them."""
+    cleaned, places = [], {}
+    for place, row in rows.items():
+        cleaned.append(_clean(place, row, rating_range))
+        if places.setdefault(cleaned[-1]["id"], place) != place:
+            raise ValueError(f"{place}: {cleaned[-1]['id']!r} is also at {places[cleaned[-1]['id']]}. List it once.")
+    columns = {name: [row[name] for row in cleaned] for name in COLUMNS[1:]}
+    return columns | {name: _one_spelling(columns[name]) for name in ("speaker", "emotion")}
+
+
+def typed_dataset(columns: Mapping[str, Sequence[Any]]) -> Dataset:
+    """A dataset in which our columns have their types even where they are all null."""
+    dataset = Dataset.from_dict(columns)
+    types = {name: Value("float64" if name in RATINGS else "string") for name in COLUMNS[1:]}
+    for name, value in types.items():
+        dataset = dataset.cast_column(name, value) if dataset.features[name] != value else dataset
+    return dataset
+
+
+def build_corpus(rows: Mapping[str, Row], rating_range: tuple[float, float] = (0, 1)) -> Dataset:
+    """A corpus from rows whose `audio` is a path. Further columns are kept, as text."""
+    extras = dict.fromkeys(name for row in rows.values() for name in row if name not in COLUMNS)
+    columns = {"audio": [str(row["audio"]) for row in rows.values()], **clean_columns(rows, rating_range)}
+    columns |= {name: [_text(row.get(name)) for row in rows.values()] for name in extras}
+    return typed_dataset(columns).cast_column("audio", Audio(decode=False))
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, float):
+        value = None if is_missing(value) else int(value) if value.is_integer() else value
+    return None if value is None else str(value).strip() or None
+
+
+def _clean(place: str, row: Row, rating_range: tuple[float, float]) -> Row:
+    cleaned: Row = {name: _text(row.get(name)) for name in ("id", "speaker", "emotion", "text", "sentence", "split")}
+    cleaned["emotion"] = None if is_missing(cleaned["emotion"]) else canonical_emotion(cleaned["emotion"])
+    if str(cleaned["speaker"]).casefold() in ("unknown", "n/a", "null", "-"):
+        cleaned["speaker"] = None
+    if cleaned["sentence"] is None and cleaned["text"]:
+        cleaned["sentence"] = " ".join(re.findall(r"\w+", re.sub(r"['\u2019]", "", cleaned["text"].casefold())))
+    split = cleaned["split"]
+    cleaned["split"] = None if is_missing(split) else SPLITS.get(split.casefold(), split)
+    return cleaned | {name: _rating(row.get(name), f"{place}: {name}", *rating_range) for name in RATINGS}
+
+
+def _rating(value: Any, what: str, low: float, high: float) -> float | None:
+    if is_missing(value):
+        return None
+    number = parse_number(value, what)
+    if not low <= number <= high or low == high:
+        raise ValueError(
+            f"{what} is {value}, outside {low:g} to {high:g}. "
+            "State the scale, as in rating_range=(1, 7) or --rating-range 1 7."
+        )
+    return (number - low) / (high - low)
+
+
+def _one_spelling(values: list[str | None]) -> list[str | None]:
+    """Values that differ only in letter case all take the first one's spelling."""
+    first: dict[str, str] = {}
+    return [value and first.setdefault(value.casefold(), value) for value in values]

@@ -1,0 +1,117 @@
+"""Splits and folds that keep each speaker on one side. All of them are arrays of row numbers."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+from datasets import Dataset
+
+from ..tables import column_key
+
+DEFAULT_FOLDS = 5
+VALIDATION_SHARE = 0.15
+
+logger = logging.getLogger(__name__)
+
+
+def column(corpus: Dataset, name: str) -> np.ndarray:
+    """A whole column as an array of Python objects."""
+    return np.array(corpus.select_columns(name)[:][name], dtype=object)
+
+
+def speaker_groups(corpus: Dataset) -> np.ndarray:
+    """A number per row that is equal where the speaker is. A clip with no known speaker is a group of its own."""
+    names = [f"row {row}" if name is None else f"speaker {name}" for row, name in enumerate(column(corpus, "speaker"))]
+    return np.unique(names, return_inverse=True)[1]
+
+
+def split_corpus(corpus: Dataset, seed: int = 0) -> dict[str, np.ndarray]:
+    """The rows of "train", "validation" and "test".
+
+    The corpus's own `split` is checked and kept; rows without one train. Where it has no validation rows, about
+    15% of the training speakers are set aside, as far as that leaves every emotion in training.
+    """
+    given = np.array([name or "train" for name in column(corpus, "split")])
+    splits = {name: np.flatnonzero(given == name) for name in ("train", "validation", "test")}
+    if unknown := sorted(set(given.tolist()) - set(splits)):
+        raise ValueError(f"Unknown splits {unknown}. The valid ones are: {', '.join(splits)}.")
+    if not len(splits["train"]):
+        raise ValueError("The corpus has no rows in the split 'train'.")
+    _check_disjoint(corpus, splits, "splits")
+    if not len(splits["validation"]):
+        splits["validation"] = _hold_out(corpus, splits["train"], seed)
+        splits["train"] = np.setdiff1d(splits["train"], splits["validation"])
+    return splits
+
+
+def make_folds(corpus: Dataset, folds: int | str | None = None, seed: int = 0) -> dict[str, np.ndarray]:
+    """The test rows of each fold, by its name.
+
+    `folds` is a number of folds, or a column: "speaker" leaves one speaker out at a time. The default is the
+    corpus's `fold` column if it has one, and else five folds.
+    """
+    if folds is None and "fold" in corpus.column_names:
+        folds = "fold"
+    if isinstance(folds, str) and not folds.isdigit():
+        result = _column_folds(corpus, column_key(folds))
+        _check_disjoint(corpus, result, "folds")
+        return result
+    groups = speaker_groups(corpus)
+    rows = _testable(corpus, np.arange(len(corpus)))
+    speakers, sizes = np.unique(groups[rows], return_counts=True)
+    count = min(DEFAULT_FOLDS, len(speakers)) if folds is None else int(folds)
+    if not 2 <= count <= len(speakers):
+        raise ValueError(f"Cannot make {count} folds of {len(speakers)} speakers: it takes from 2 to one per speaker.")
+    order = np.random.default_rng(seed).permutation(len(speakers))
+    dealt = speakers[order[np.argsort(-sizes[order], kind="stable")]]  # dealt like cards, so the sizes even out
+    return {str(fold + 1): np.flatnonzero(np.isin(groups, dealt[fold::count])) for fold in range(count)}
+
+
+def _column_folds(corpus: Dataset, name: str) -> dict[str, np.ndarray]:
+    if name not in corpus.column_names[1:]:
+        raise ValueError(f"Unknown fold column {name!r}. Give a number or one of: {', '.join(corpus.column_names[1:])}.")
+    values = column(corpus, name)
+    names = sorted({value for value in values if value is not None}, key=lambda value: (len(str(value)), str(value)))
+    if len(names) < 2:
+        raise ValueError(f"The column {name!r} must name at least two folds, but holds {names}.")
+    return {str(fold): np.flatnonzero(values == fold) for fold in names}
+
+
+def _testable(corpus: Dataset, rows: np.ndarray) -> np.ndarray:
+    """The rows with a known speaker; or all rows, where no speaker is known."""
+    known = rows[column(corpus, "speaker")[rows].astype(bool)]
+    if not len(known):
+        logger.warning("The corpus names no speakers, so clips are held out and the scores may flatter the model.")
+    return known if len(known) else rows
+
+
+def _hold_out(corpus: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+    groups, emotions = speaker_groups(corpus)[rows], column(corpus, "emotion")[rows]
+    candidates = np.unique(groups[np.isin(rows, _testable(corpus, rows))])
+    codes = np.unique(emotions.astype(str), return_inverse=True)[1]
+    remaining, held = np.bincount(codes), []
+    for group in np.random.default_rng(seed).permutation(candidates):
+        left = remaining - np.bincount(codes[groups == group], minlength=len(remaining))
+        if left.all():
+            remaining = left
+            held.append(group)
+        if len(held) >= max(round(VALIDATION_SHARE * len(candidates)), 1):
+            break
+    if not held:
+        raise ValueError(
+            "No speaker can be set aside for validation without taking an emotion out of training. "
+            "Add speakers, or leave the speaker column out to validate on other clips of the same voices."
+        )
+    return rows[np.isin(groups, held)]
+
+
+def _check_disjoint(corpus: Dataset, parts: Mapping[str, np.ndarray], kind: str) -> None:
+    speakers, homes = column(corpus, "speaker"), {}
+    unassigned = np.setdiff1d(np.arange(len(corpus)), np.concatenate(list(parts.values())))
+    for name, rows in {**parts, "(empty)": unassigned}.items():
+        for speaker in sorted(set(speakers[rows]) - {None}):
+            if homes.setdefault(speaker, name) != name:
+                raise ValueError(
+                    f"Speaker {speaker!r} is in the {kind} {homes[speaker]!r} and {name!r}, which would inflate the "
+                    "scores. Keep each speaker in one, or drop that column to have the speakers divided for you."
+                )

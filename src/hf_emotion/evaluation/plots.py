@@ -1,0 +1,65 @@
+"""Timelines and confusion matrices. The file's suffix chooses the format."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+COLOURS = {
+    "angry": "#d55e00",
+    "disgusted": "#009e73",
+    "fearful": "#cc79a7",
+    "happy": "#e6b800",
+    "neutral": "#999999",
+    "sad": "#0072b2",
+}
+MAX_TIMELINES = 50
+_PLAIN_TEXT = {"text.parse_math": False}  # a "$" in a file name or label is no formula
+
+
+@rc_context(_PLAIN_TEXT)  # type: ignore[arg-type]
+def plot_timeline(results: Mapping[str, Any] | Sequence[Mapping[str, Any]], path: str | os.PathLike[str]) -> None:
+    """Draw one row per result of `return_timestamps=True`; a bar's height is its label's probability."""
+    rows = [results] if isinstance(results, Mapping) else results
+    if not 0 < len(rows) <= MAX_TIMELINES:
+        raise ValueError(f"A plot holds 1 to {MAX_TIMELINES} timelines, not {len(rows)}.")
+    labels = sorted({segment["label"] for row in rows for segment in row["segments"]} - {None})
+    colours = {label: COLOURS.get(label, colormaps["tab20b"](4 * i % 19)) for i, label in enumerate(labels)}
+    figure = Figure(figsize=(12, 1 + 1.3 * len(rows)), layout="constrained")
+    for axes, row in zip(figure.subplots(len(rows), squeeze=False)[:, 0], rows, strict=True):
+        segments = [segment for segment in row["segments"] if segment["label"] is not None]
+        axes.bar(
+            [segment["start"] for segment in segments],
+            [segment["scores"][segment["label"]] for segment in segments],
+            [segment["end"] - segment["start"] for segment in segments],
+            align="edge",
+            color=[colours[segment["label"]] for segment in segments],
+        )
+        title = [row.get("file"), f"channel {row['channel']}" if "channel" in row else None]
+        axes.set_title(", ".join(filter(None, title)), loc="left", fontsize=10)
+        axes.set(xlim=(0, row["duration"]), ylim=(0, 1), ylabel="probability")
+    figure.supxlabel("seconds", fontsize=10)
+    handles = [Patch(color=colour) for colour in colours.values()]
+    figure.legend(handles, labels, loc="outside upper right", ncols=max(min(len(labels), 8), 1), frameon=False)
+    figure.savefig(path, dpi=120)
+
+
+@rc_context(_PLAIN_TEXT)  # type: ignore[arg-type]
+def plot_confusion(scores: Mapping[str, Any], path: str | os.PathLike[str]) -> None:
+    """Draw the `confusion` of an evaluation as percentages of each true class."""
+    labels, counts = list(scores["recall"]), np.array(scores["confusion"])
+    columns = [*labels, "other or none"] if counts[:, -1].any() else labels
+    shares = 100 * counts[:, : len(columns)] / counts.sum(1, keepdims=True)
+    figure = Figure(figsize=(2.5 + 0.55 * len(columns), 2 + 0.55 * len(labels)), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
+    for (row, column), share in np.ndenumerate(shares):
+        axes.text(column, row, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black")
+    axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right")
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(xlabel="predicted (% of each row)", ylabel="true", title=f"UAR {100 * scores['uar']:.1f}%")
+    figure.savefig(path, dpi=120)

@@ -1,0 +1,1 @@
+"""The models, and running them fast."""

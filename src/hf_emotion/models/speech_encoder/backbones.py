@@ -1,0 +1,136 @@
+"""What differs between the families of encoders: how clips become frames, and how the layers are called."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from torchaudio.functional import melscale_fbanks
+from transformers import HubertModel, PreTrainedConfig, Wav2Vec2Model, WavLMModel
+from transformers.masking_utils import create_bidirectional_mask
+from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+from ...audio.reading import SAMPLING_RATE
+
+FFT_SAMPLES, HOP_SAMPLES = 400, 160
+MEL_RANGE_BELS = 8.0
+
+
+def _pad_frames(frames: list[Tensor]) -> tuple[Tensor, Tensor]:
+    padded = pad_sequence(frames, batch_first=True)
+    lengths = torch.tensor([len(clip) for clip in frames], device=padded.device)
+    return padded, torch.arange(padded.shape[1], device=padded.device) < lengths[:, None]
+
+
+@cache
+def _mel_filters(bands: int) -> Tensor:
+    return melscale_fbanks(FFT_SAMPLES // 2 + 1, 0, SAMPLING_RATE / 2, bands, SAMPLING_RATE, "slaney", "slaney").T
+
+
+def whisper_log_mel(clip: Tensor, bands: int) -> Tensor:
+    """Whisper's input features, of shape (bands, frames), for the clip's real length."""
+    with torch.autocast(clip.device.type, enabled=False):
+        window = torch.hann_window(FFT_SAMPLES, device=clip.device)
+        spectrum = torch.stft(clip.float(), FFT_SAMPLES, HOP_SAMPLES, window=window, return_complex=True)[:, :-1]
+        power = (spectrum.real.square() + spectrum.imag.square()).contiguous()
+        bels = (_mel_filters(bands).to(clip.device) @ power).clamp(min=1e-10).log10()
+        return (torch.maximum(bels, bels.max() - MEL_RANGE_BELS) + 4) / 4
+
+
+class WhisperFamily:
+    """Runs on the clip's real length, where the stock encoder pads every clip to 30 s."""
+
+    model_class = WhisperEncoder
+    key_mapping = {r"^(model\.)?encoder\.": ""}  # noqa: RUF012
+    plain_linears = ("q_proj", "k_proj", "v_proj", "out_proj", "fc1", "fc2")
+    lora_targets = ("q_proj", "v_proj", "fc1", "fc2")
+
+    @staticmethod
+    def cut(config: PreTrainedConfig, depth: int) -> None:
+        config.encoder_layers = depth
+
+    @staticmethod
+    def run(model: WhisperEncoder, clips: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
+        def frames(clip: Tensor) -> Tensor:
+            mel = whisper_log_mel(clip, model.num_mel_bins).to(model.conv1.weight.dtype)
+            return nn.functional.gelu(model.conv2(nn.functional.gelu(model.conv1(mel)))).T
+
+        hidden, mask = _pad_frames([frames(clip) for clip in clips])
+        positions = model.embed_positions.weight[: hidden.shape[1]]
+        hidden = hidden + positions
+        attention_mask = create_bidirectional_mask(config=model.config, inputs_embeds=hidden, attention_mask=mask)
+        states = []
+        for layer in model.layers:
+            hidden = layer(hidden, attention_mask)
+            # The positions dominate the residual stream; pooled, they would encode the clip's length.
+            states.append(hidden - positions)
+        return states, mask
+
+
+class Wav2Vec2Family:
+    """Convolves each clip alone, since a group norm would see the padding."""
+
+    model_class = Wav2Vec2Model
+    key_mapping = None
+    plain_linears: tuple[str, ...] = ("q_proj", "k_proj", "v_proj", "out_proj", "intermediate_dense", "output_dense")
+    lora_targets: tuple[str, ...] = ("q_proj", "v_proj", "intermediate_dense", "output_dense")
+
+    @staticmethod
+    def cut(config: PreTrainedConfig, depth: int) -> None:
+        config.num_hidden_layers = depth
+        config.mask_time_prob = config.mask_feature_prob = 0.0  # masking is for pretraining; it has a weight
+        config.add_adapter = False
+
+    @classmethod
+    def run(cls, model: Wav2Vec2Model, clips: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
+        def frames(clip: Tensor) -> Tensor:
+            standard = nn.functional.layer_norm(clip.float(), clip.shape, eps=1e-7).to(model.dtype)
+            projected = model.feature_projection(model.feature_extractor(standard[None]).transpose(1, 2))
+            hidden = projected[0] if isinstance(projected, tuple) else projected
+            return (hidden + model.encoder.pos_conv_embed(hidden))[0]
+
+        hidden, mask = _pad_frames([frames(clip) for clip in clips])
+        if not model.config.do_stable_layer_norm:
+            hidden = model.encoder.layer_norm(hidden)
+        return list(cls._layers(model, model.encoder.dropout(hidden), mask)), mask
+
+    @staticmethod
+    def _layers(model: Wav2Vec2Model, hidden: Tensor, mask: Tensor) -> Iterator[Tensor]:
+        attention_mask = create_bidirectional_mask(config=model.config, inputs_embeds=hidden, attention_mask=mask)
+        for layer in model.encoder.layers:
+            hidden = layer(hidden, attention_mask=attention_mask)
+            yield hidden
+
+
+class HubertFamily(Wav2Vec2Family):
+    model_class = HubertModel
+
+
+class WavLMFamily(Wav2Vec2Family):
+    """Its attention reads the projections' weights without calling them, so adapters and int8 stay out of it."""
+
+    model_class = WavLMModel
+    plain_linears = lora_targets = ("intermediate_dense", "output_dense")
+
+    @staticmethod
+    def _layers(model: WavLMModel, hidden: Tensor, mask: Tensor) -> Iterator[Tensor]:
+        position_bias = None
+        for layer in model.encoder.layers:
+            hidden, position_bias = layer(hidden, attention_mask=mask, position_bias=position_bias)
+            yield hidden
+
+
+Family = type[WhisperFamily] | type[Wav2Vec2Family]
+FAMILIES: dict[str, Family] = {
+    "whisper": WhisperFamily,
+    "wav2vec2": Wav2Vec2Family,
+    "hubert": HubertFamily,
+    "wavlm": WavLMFamily,
+}
+
+
+def family_of(config: PreTrainedConfig) -> Family:
+    if config.model_type not in FAMILIES:
+        raise ValueError(f"Unknown kind of encoder {config.model_type!r}. The valid ones are: {', '.join(FAMILIES)}.")
+    return FAMILIES[config.model_type]

@@ -1,0 +1,95 @@
+"""A pretrained speech encoder, cut to the layers that are used and pooled over time."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.utils import logging
+
+from ...audio.reading import SAMPLING_RATE
+from .backbones import family_of
+
+LEVEL_RMS = 0.05
+MIN_PIECE_SAMPLES = SAMPLING_RATE // 10
+MAX_PIECE_SAMPLES = 10 * SAMPLING_RATE
+VARIANCE_FLOOR = 1e-6
+
+
+class SpeechEncoder(nn.Module):
+    """Turns clips into the mean and the standard deviation over time of `layers`, which count from 1."""
+
+    def __init__(self, backbone: PreTrainedModel, layers: Sequence[int]) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.layers = tuple(layers)
+        self.family = family_of(backbone.config)
+
+    @classmethod
+    def from_config(cls, config: PreTrainedConfig, layers: Sequence[int]) -> "SpeechEncoder":
+        """An encoder with new weights. `config` comes from `cut_config`."""
+        return cls(family_of(config).model_class._from_config(config), layers)
+
+    @classmethod
+    def from_pretrained(
+        cls, name: str, config: PreTrainedConfig, layers: Sequence[int], **hub_options: Any
+    ) -> "SpeechEncoder":
+        """Load the part of a checkpoint that `config`, from `cut_config`, describes."""
+        family = family_of(config)
+        with quiet_loading():  # the layers that are cut off would be listed as unexpected
+            backbone, report = family.model_class.from_pretrained(
+                name, config=config, key_mapping=family.key_mapping, output_loading_info=True, **hub_options
+            )
+        require_all_weights(name, report)
+        return cls(backbone, layers)
+
+    def forward(self, clips: Sequence[Tensor]) -> Tensor:
+        """Pool clips of any length and level at 16 kHz into (clips, 2 * layers * width)."""
+        pieces = [clip.tensor_split(max(-(-len(clip) // MAX_PIECE_SAMPLES), 1)) for clip in clips]
+        states, mask = self.family.run(self.backbone, [_level(piece) for clip in pieces for piece in clip])
+        pooled = torch.cat([_mean_and_deviation(states[layer - 1], mask) for layer in self.layers], dim=-1)
+        return torch.stack([clip.mean(0) for clip in pooled.split([len(clip) for clip in pieces])])
+
+
+def cut_config(config: PreTrainedConfig, layers: Sequence[int]) -> PreTrainedConfig:
+    """A copy of an encoder's config that ends at the last of `layers`."""
+    family = family_of(config)
+    if not layers or not all(1 <= layer <= config.num_hidden_layers for layer in layers):
+        raise ValueError(f"Unknown layers {list(layers)}. This encoder has layers 1 to {config.num_hidden_layers}.")
+    config = copy.deepcopy(config)
+    family.cut(config, max(layers))
+    return config
+
+
+def require_all_weights(name: object, report: dict[str, Any]) -> None:
+    """transformers fills missing weights with random numbers and only warns."""
+    if missing := sorted(report["missing_keys"]):
+        raise OSError(
+            f"{name} is missing {len(missing)} weights ({', '.join(missing[:3])}), so its scores would be random. "
+            "Download or save the checkpoint again."
+        )
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _level(clip: Tensor) -> Tensor:
+    clip = nn.functional.pad(clip.float(), (0, max(MIN_PIECE_SAMPLES - len(clip), 0)))
+    return clip * (LEVEL_RMS / clip.square().mean().sqrt().clamp(min=1e-12))
+
+
+def _mean_and_deviation(states: Tensor, mask: Tensor) -> Tensor:
+    weights = (mask / mask.sum(1, keepdim=True))[..., None]  # (batch, frames, 1)
+    mean = (states.float() * weights).sum(1)
+    variance = ((states.float() - mean[:, None]).square() * weights).sum(1)
+    return torch.cat([mean, (variance + VARIANCE_FLOOR).sqrt()], dim=-1)

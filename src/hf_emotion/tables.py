@@ -1,0 +1,107 @@
+"""Tables as spreadsheets save them, and CSV files that spreadsheets open safely."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TextIO
+
+from charset_normalizer import from_bytes
+
+MAX_TABLE_BYTES = 2**30
+HEADER_SEARCH_LINES = 20
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
+
+Aliases = Mapping[str, Sequence[str]]
+
+
+def read_text(path: Path) -> str:
+    """Read a text file saved as UTF-8, UTF-16 or Windows-1252."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise ValueError(f"{path} is larger than 1 GiB, the limit for a table. Split it.")
+    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    if match is None:
+        raise ValueError(f"{path} is not text. Save it as CSV in UTF-8.")
+    return str(match)
+
+
+def column_key(name: str) -> str:
+    """A column's name without the differences of letter case and spacing."""
+    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
+
+
+def rename_columns(names: Iterable[str], aliases: Aliases) -> dict[str, str]:
+    """Map each name to ours. Of two columns that could be one of ours, the earlier alias wins."""
+    renamed = {name: column_key(name) for name in names}
+    for ours, others in aliases.items():
+        if found := next((key for key in (ours, *others) if key in renamed.values()), None):
+            renamed = {name: ours if key == found else key for name, key in renamed.items()}
+    return renamed
+
+
+def read_csv(path: Path, aliases: Aliases, required: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Read the rows under the first line that names the `required` columns, keyed by "file, line N"."""
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    start, delimiter, header = _find_header(path, lines, aliases, required)
+    if repeated := sorted({name for name in header if name and header.count(name) > 1}):
+        raise ValueError(f"{path} has more than one column named {', '.join(repeated)}. Keep one.")
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    rows: dict[str, dict[str, str]] = {}
+    titles = next(reader)
+    try:
+        for cells in reader:
+            place = f"{path}, line {start + reader.line_num}"
+            if any(cell.strip() for cell in cells[len(header) :]):
+                raise ValueError(f"{place}: more cells than columns. Put quotes around text with a {delimiter!r}.")
+            if any(delimiter in line for cell in cells for line in cell.split("\n")[2:]):
+                raise ValueError(f"{place}: a quotation mark above is not closed, so one cell holds several rows.")
+            if any(cell.strip() for cell in cells) and cells != titles:
+                padded = [*cells, *[""] * len(header)]
+                rows[place] = {name: cell.strip() for name, cell in zip(header, padded, strict=False) if name}
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {start + reader.line_num}: {error}") from error
+    return rows
+
+
+def _find_header(path: Path, lines: list[str], aliases: Aliases, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines[:HEADER_SEARCH_LINES]):
+        for delimiter in sorted(",;\t|", key=line.count, reverse=True):
+            names = next(csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True))
+            renamed = rename_columns(names, aliases)
+            if set(required) <= set(renamed.values()):
+                return number, delimiter, [renamed[name] for name in names]
+    expected = " and ".join(f"{name} (or {', '.join(aliases[name])})" for name in required)
+    raise ValueError(f"{path} needs a header line with the columns {expected}; it begins {''.join(lines[:1])[:80]!r}.")
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a cell is empty or says that it has no value."""
+    return value is None or str(value).strip().casefold() in _MISSING
+
+
+def parse_number(value: Any, what: str) -> float:
+    """Read a finite number written with a decimal point or a decimal comma."""
+    try:
+        number = float(str(value).replace(",", "."))
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{what} is {value!r}, which is not a number")
+    return number
+
+
+class CsvWriter:
+    """Writes rows as they come. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def __init__(self, file: TextIO, columns: Sequence[str]) -> None:
+        self._writer, self._columns = csv.writer(file), columns
+        self._writer.writerow(map(_as_text, columns))
+
+    def write(self, row: Mapping[str, Any]) -> None:
+        self._writer.writerow(_as_text(row.get(column)) for column in self._columns)
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
