@@ -92,6 +92,11 @@ def parse_number(value: Any, what: str) -> float:
     return number
 
 
+def score_columns(result: Mapping[str, Any]) -> dict[str, float]:
+    """A result's probabilities as the columns of a table."""
+    return {f"score_{label}": score for label, score in result.get("scores", {}).items()}
+
+
 class CsvWriter:
     """Writes rows as they come. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 

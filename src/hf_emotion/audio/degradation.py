@@ -60,5 +60,4 @@ def _reverberate(samples: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 CONDITIONS: dict[str, Degradation] = {
     "telephone": lambda samples, rng: telephone(samples),
     "noise": lambda samples, rng: add_noise(samples, 20, rng),
-    "random": random_conditions,
 }

@@ -24,13 +24,25 @@ AudioSource = Any
 class AudioError(ValueError):
     """A recording cannot be used. The message names the recording and the cause."""
 
+    def __init__(self, cause: str, file: str | None = None) -> None:
+        super().__init__(cause, file)
+        self.cause, self.file = cause, file
 
-def source_name(source: AudioSource) -> str:
-    """What to call a recording in a message."""
+    def __str__(self) -> str:
+        return f"{self.file or 'audio in memory'}: {self.cause}"
+
+
+def source_path(source: AudioSource) -> str | None:
+    """The name of a recording's file, if it has one."""
     source = _unwrap(source)
     if isinstance(source, Mapping):
         source = source.get("path") or source
-    return os.fspath(source) if isinstance(source, str | os.PathLike) else "<audio in memory>"
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def check_channel(channel: object) -> None:
+    if not (channel in (None, "each") or (isinstance(channel, int) and channel >= 0)):
+        raise ValueError(f'Unknown channel {channel!r}. Use a number from 0, "each", or leave it out to mix them.')
 
 
 def stream_audio(source: AudioSource, channel: int | str | None = None) -> Iterator[np.ndarray]:
@@ -38,8 +50,7 @@ def stream_audio(source: AudioSource, channel: int | str | None = None) -> Itera
 
     `channel` is None for the mean of all channels, a number from 0 for one of them, or "each" for all.
     """
-    if not (channel in (None, "each") or (isinstance(channel, int) and channel >= 0)):
-        raise ValueError(f'Unknown channel {channel!r}. Use a number from 0, "each", or leave it out to mix them.')
+    check_channel(channel)
     samples = 0
     try:
         for block in _resample(_frames(_unwrap(source))):
@@ -53,11 +64,11 @@ def stream_audio(source: AudioSource, channel: int | str | None = None) -> Itera
             raise AudioError(f"it is too short: {samples / SAMPLING_RATE:.3f} s, and the least is {MIN_SECONDS} s")
     except av.FFmpegError as error:
         cause = f"it is damaged after {samples / SAMPLING_RATE:.0f} s" if samples else "it cannot be decoded as audio"
-        raise AudioError(f"{source_name(source)}: {cause} ({error.strerror})") from error
-    except OSError as error:
-        raise AudioError(f"{source_name(source)}: {error.strerror}") from error
-    except ValueError as error:
-        raise AudioError(f"{source_name(source)}: {error}") from error
+        raise AudioError(f"{cause} ({error.strerror})", source_path(source)) from error
+    except AudioError as error:
+        raise AudioError(error.cause, source_path(source)) from None
+    except (OSError, ValueError) as error:
+        raise AudioError(getattr(error, "strerror", None) or str(error), source_path(source)) from error
 
 
 def read_audio(source: AudioSource, channel: int | None = None) -> np.ndarray:
@@ -93,7 +104,7 @@ def _decode(source: str | os.PathLike[str] | bytes | bytearray) -> Iterator[av.A
         file, empty = io.BytesIO(source), not source
     else:
         path = Path(source).absolute()  # FFmpeg would read a relative "name:rest" as a protocol
-        file, empty = str(path), path.is_file() and path.stat().st_size == 0
+        file, empty = str(path), path.stat().st_size == 0 and path.is_file()
     if empty:
         return
     # The whitelist keeps a playlist that poses as a recording off the network.

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..tables import parse_number, read_csv, read_text
+from .reading import AudioError
 
 _ALIASES = {
     "start": ("start_time", "begin", "onset"),
@@ -47,8 +48,8 @@ def segments_of(name: str | None, segments: Sequence[Segment]) -> list[Segment]:
     files = {segment.file for segment in segments if segment.file}
     mine = files if name is None and len(files) == 1 else {file for file in files if name and _names(file, name)}
     if files and len(mine) != 1:
-        found = "several" if mine else "none"
-        raise ValueError(f"the segments name {found} of its kind: {', '.join(sorted(mine or files)[:5])}")
+        cause = "the segments name it in several ways" if mine else "the segments are for other files"
+        raise AudioError(f"{cause}: {', '.join(sorted(mine or files)[:5])}", name)
     return sorted((s for s in segments if not s.file or s.file in mine), key=lambda s: (s.start, s.end))
 
 

@@ -1,16 +1,15 @@
 """Cutting a recording into windows of speech: the units that a model scores."""
 
-import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from .reading import SAMPLING_RATE, AudioError, AudioSource, source_name, stream_audio
+from .reading import SAMPLING_RATE
 from .voice_activity import FRAME_SAMPLES, VoiceActivity
 
 # Lengths are in frames of 32 ms.
-MAX_WINDOW_FRAMES = 312  # 10 s; longer speech is cut where it is least speech-like
+MAX_WINDOW_FRAMES = 156  # 5 s, about the longest clip that emotion corpora hold
 MAX_PAUSE_FRAMES = 19  # a pause of 0.6 s ends a window
 MIN_BURST_FRAMES = 3  # shorter bursts are clicks and the onsets of tones
 MIN_SPEECH_FRAMES = 7  # a window needs one unbroken burst this long
@@ -68,8 +67,9 @@ class SpeechFinder:
             start, end = max(voiced[0] - MARGIN_FRAMES, 0), voiced[-1] + 1 + MARGIN_FRAMES
             ended = last or len(self._probabilities) > voiced[-1] + MAX_PAUSE_FRAMES + MIN_BURST_FRAMES
             if end - start > MAX_WINDOW_FRAMES:
+                # Cut where it is least speech-like.
                 earliest = start + MAX_WINDOW_FRAMES // 2
-                end = earliest + self._probabilities[earliest : start + MAX_WINDOW_FRAMES * 9 // 10].argmin()
+                end = earliest + self._probabilities[earliest : start + MAX_WINDOW_FRAMES * 4 // 5].argmin()
             elif not ended:
                 self._drop(start)
                 return
@@ -100,45 +100,6 @@ def find_speech(samples: np.ndarray) -> list[Window]:
     return finder.push(samples) + finder.finish()
 
 
-class Recording:
-    """The windows of a source, decoded as they are asked for. `duration` and `channels` are known afterwards.
-
-    With `spans`, pairs of seconds in order of their start, speech is sought within each span alone.
-    """
-
-    def __init__(
-        self, source: AudioSource, channel: int | str | None = None, spans: Sequence[tuple[float, float]] | None = None
-    ) -> None:
-        self._source, self._channel = source, channel
-        self._spans = [(0, sys.maxsize)] if spans is None else [tuple(map(_to_samples, span)) for span in spans]
-        self.duration = 0.0
-        self.channels = 0
-
-    def __iter__(self) -> Iterator[tuple[int, int, Window]]:
-        """Yield the channel, the number of the span, and the window."""
-        finders: dict[tuple[int, int], SpeechFinder] = {}
-        position = started = 0
-        for block in stream_audio(self._source, self._channel):
-            self.channels, block_end = len(block), position + block.shape[1]
-            while started < len(self._spans) and self._spans[started][0] < block_end:
-                finders |= {(channel, started): SpeechFinder(self._spans[started][0]) for channel in range(len(block))}
-                started += 1
-            for (channel, span), finder in list(finders.items()):
-                start, end = self._spans[span]
-                windows = finder.push(block[channel, max(start - position, 0) : end - position])
-                if end <= block_end:
-                    windows += finders.pop((channel, span)).finish()
-                yield from ((channel, span, window) for window in windows)
-            position = block_end
-        for (channel, span), finder in finders.items():
-            yield from ((channel, span, window) for window in finder.finish())
-        self.duration = position / SAMPLING_RATE
-        if started < len(self._spans):
-            raise AudioError(
-                f"{source_name(self._source)}: it ends at {self.duration:.2f} s, but a segment starts at "
-                f"{self._spans[started][0] / SAMPLING_RATE:.2f} s. Segments are in seconds."
-            )
-
-
-def _to_samples(seconds: float) -> int:
-    return round(seconds * SAMPLING_RATE)
+def speech_or_whole(samples: np.ndarray) -> list[np.ndarray]:
+    """The samples of each window, for callers that must score a clip even if no speech is found in it."""
+    return [window.samples for window in find_speech(samples)] or [samples]

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from datasets import Audio, Dataset, Value
+import pyarrow as pa
+from datasets import Audio, Dataset
 
 from ..emotions import RATINGS, canonical_emotion
 from ..tables import is_missing, parse_number
@@ -37,12 +38,9 @@ def clean_columns(rows: Mapping[str, Row], rating_range: tuple[float, float] = (
 
 
 def typed_dataset(columns: Mapping[str, Sequence[Any]]) -> Dataset:
-    """A dataset in which our columns have their types even where they are all null."""
-    dataset = Dataset.from_dict(columns)
-    types = {name: Value("float64" if name in RATINGS else "string") for name in COLUMNS[1:]}
-    for name, value in types.items():
-        dataset = dataset.cast_column(name, value) if dataset.features[name] != value else dataset
-    return dataset
+    """A dataset of ratings and text, whose columns have those types even where they are all null."""
+    types = {name: pa.float64() if name in RATINGS else pa.string() for name in columns}
+    return Dataset(pa.table(columns, pa.schema(types)))
 
 
 def build_corpus(rows: Mapping[str, Row], rating_range: tuple[float, float] = (0, 1)) -> Dataset:

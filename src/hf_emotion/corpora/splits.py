@@ -1,7 +1,7 @@
 """Splits and folds that keep each speaker on one side. All of them are arrays of row numbers."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from datasets import Dataset
@@ -17,6 +17,15 @@ logger = logging.getLogger(__name__)
 def column(corpus: Dataset, name: str) -> np.ndarray:
     """A whole column as an array of Python objects."""
     return np.array(corpus.select_columns(name)[:][name], dtype=object)
+
+
+def select_rows(corpus: Dataset, name: str, wanted: Sequence[str]) -> Dataset:
+    """The rows whose column `name` holds one of `wanted`."""
+    values = column(corpus, name)
+    present = set(values) - {None}
+    if unknown := [value for value in wanted if value not in present]:
+        raise ValueError(f"Unknown {name} {unknown}. The valid ones are: {', '.join(sorted(present)) or 'none'}.")
+    return corpus.select(np.flatnonzero(np.isin(values, wanted)))
 
 
 def speaker_groups(corpus: Dataset) -> np.ndarray:
@@ -39,7 +48,7 @@ def split_corpus(corpus: Dataset, seed: int = 0) -> dict[str, np.ndarray]:
         raise ValueError("The corpus has no rows in the split 'train'.")
     _check_disjoint(corpus, splits, "splits")
     if not len(splits["validation"]):
-        splits["validation"] = _hold_out(corpus, splits["train"], seed)
+        splits["validation"] = hold_out(corpus, splits["train"], seed)
         splits["train"] = np.setdiff1d(splits["train"], splits["validation"])
     return splits
 
@@ -69,7 +78,9 @@ def make_folds(corpus: Dataset, folds: int | str | None = None, seed: int = 0) -
 
 def _column_folds(corpus: Dataset, name: str) -> dict[str, np.ndarray]:
     if name not in corpus.column_names[1:]:
-        raise ValueError(f"Unknown fold column {name!r}. Give a number or one of: {', '.join(corpus.column_names[1:])}.")
+        raise ValueError(
+            f"Unknown fold column {name!r}. Give a number or one of: {', '.join(corpus.column_names[1:])}."
+        )
     values = column(corpus, name)
     names = sorted({value for value in values if value is not None}, key=lambda value: (len(str(value)), str(value)))
     if len(names) < 2:
@@ -85,7 +96,8 @@ def _testable(corpus: Dataset, rows: np.ndarray) -> np.ndarray:
     return known if len(known) else rows
 
 
-def _hold_out(corpus: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+def hold_out(corpus: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+    """The rows of about 15% of the speakers in `rows`, chosen so that every emotion stays in the rest."""
     groups, emotions = speaker_groups(corpus)[rows], column(corpus, "emotion")[rows]
     candidates = np.unique(groups[np.isin(rows, _testable(corpus, rows))])
     codes = np.unique(emotions.astype(str), return_inverse=True)[1]

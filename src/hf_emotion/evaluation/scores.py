@@ -43,7 +43,9 @@ def class_scores(references: Sequence[Any], predictions: Sequence[Any], speakers
     }
 
 
-def ccc_scores(references: Sequence[float], predictions: Sequence[float], speakers: Sequence[Any] | None = None) -> dict:
+def ccc_scores(
+    references: Sequence[float], predictions: Sequence[float], speakers: Sequence[Any] | None = None
+) -> dict:
     """Lin's concordance correlation coefficient: 2 cov(x, y) / (var x + var y + (mean x - mean y)²)."""
     x, y, groups = np.asarray(references, float), np.asarray(predictions, float), _groups(speakers, len(references))
     sums = np.stack([np.bincount(groups, term) for term in (np.ones_like(x), x, y, x * y, x * x + y * y)], axis=1)
@@ -53,6 +55,12 @@ def ccc_scores(references: Sequence[float], predictions: Sequence[float], speake
         return 2 * (product - mean_x * mean_y) / max(squares - 2 * mean_x * mean_y, 1e-12)
 
     return {"ccc": float(ccc(sums.sum(0))), "ccc_interval": _interval(ccc, sums, speakers)}
+
+
+def calibration_error(confidence: Sequence[float], correct: Sequence[bool]) -> float:
+    """The mean gap between confidence and accuracy, over ten equal bins of confidence."""
+    bins = np.minimum(np.multiply(confidence, 10).astype(int), 9)
+    return float(np.abs(np.bincount(bins, np.subtract(confidence, correct))).sum() / len(bins))
 
 
 def _groups(speakers: Sequence[Any] | None, count: int) -> np.ndarray:

@@ -14,14 +14,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def _in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[R]:
-    pending: deque[Future[R]] = deque()
+def _in_order(submit: Callable[[T], Future[R]], items: Iterable[T], ahead: int) -> Iterator[tuple[T, R]]:
+    pending: deque[tuple[T, Future[R]]] = deque()
     for item in items:
-        pending.append(submit(item))
-        while pending and (len(pending) > ahead or pending[0].done()):
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+        pending.append((item, submit(item)))
+        while pending and (len(pending) > ahead or pending[0][1].done()):
+            first, future = pending.popleft()
+            yield first, future.result()
+    yield from ((item, future.result()) for item, future in pending)
 
 
 class Workers:
@@ -31,7 +31,9 @@ class Workers:
     never depends on its neighbours. An accelerator gets batches of whatever the readers have ready.
     """
 
-    def __init__(self, run: Callable[[list[Any]], Sequence[Any]], device: torch.device, batch_size: int | None) -> None:
+    def __init__(
+        self, run: Callable[[list[Any]], Sequence[Any]], device: torch.device, batch_size: int | None = None
+    ) -> None:
         self._threads = torch.get_num_threads()
         runners = self._threads if device.type == "cpu" else 1
         self._run = run
@@ -52,11 +54,12 @@ class Workers:
 
     def map_recordings(self, read: Callable[[T], R], sources: Iterable[T]) -> Iterator[R]:
         """Call `read` on several sources at once, and yield its results in order."""
-        return _in_order(lambda source: self._readers.submit(read, source), sources, 4 * self._ahead)
+        results = _in_order(lambda source: self._readers.submit(read, source), sources, 4 * self._ahead)
+        return (result for _, result in results)
 
-    def map_windows(self, windows: Iterable[Any]) -> Iterator[Any]:
-        """Yield the model's result for each window, in order, holding only a few windows at a time."""
-        return _in_order(self._submit, windows, self._ahead)
+    def map_windows(self, windows: Iterable[T], samples: Callable[[T], Any] = lambda x: x) -> Iterator[tuple[T, Any]]:
+        """Yield each window with the result for its `samples`, in order, holding only a few at a time."""
+        return _in_order(lambda window: self._submit(samples(window)), windows, self._ahead)
 
     def _submit(self, window: Any) -> Future[Any]:
         future: Future[Any] = Future()

@@ -11,11 +11,13 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
 from ...audio.reading import SAMPLING_RATE
+from ...audio.speech import MAX_WINDOW_FRAMES
+from ...audio.voice_activity import FRAME_SAMPLES
 from .backbones import family_of
 
 LEVEL_RMS = 0.05
 MIN_PIECE_SAMPLES = SAMPLING_RATE // 10
-MAX_PIECE_SAMPLES = 10 * SAMPLING_RATE
+MAX_PIECE_SAMPLES = MAX_WINDOW_FRAMES * FRAME_SAMPLES
 VARIANCE_FLOOR = 1e-6
 
 
@@ -52,6 +54,13 @@ class SpeechEncoder(nn.Module):
         states, mask = self.family.run(self.backbone, [_level(piece) for clip in pieces for piece in clip])
         pooled = torch.cat([_mean_and_deviation(states[layer - 1], mask) for layer in self.layers], dim=-1)
         return torch.stack([clip.mean(0) for clip in pooled.split([len(clip) for clip in pieces])])
+
+
+def default_layers(config: PreTrainedConfig) -> list[int]:
+    """Up to four layers that end just past the middle (4 to 7 of 12): later ones keep the words and lose the voice."""
+    family_of(config)
+    last = config.num_hidden_layers // 2 + 1
+    return list(range(max(last - 3, 1), last + 1))
 
 
 def cut_config(config: PreTrainedConfig, layers: Sequence[int]) -> PreTrainedConfig:

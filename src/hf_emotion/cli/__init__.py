@@ -1,0 +1,39 @@
+"""The `hf-emotion` command: one module per subcommand, each with `add_arguments` and `run`."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from transformers.utils import logging
+
+from .. import __version__
+from . import crossval, evaluate, predict, train
+
+COMMANDS = {"predict": predict, "train": train, "crossval": crossval, "evaluate": evaluate}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status: 0, or 1 if anything was refused or skipped."""
+    parser = argparse.ArgumentParser(prog="hf-emotion", description="Recognise the emotion in speech.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--json", action="store_true", help="print one JSON object per line")
+    args, unknown = parser.parse_known_args(argv)
+    if unknown:
+        commands.choices[args.command].error(f"unknown arguments: {' '.join(unknown)}")
+    logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))  # "Loading weights"
+    try:
+        return COMMANDS[args.command].run(args)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 1
+    except (OSError, ValueError) as error:
+        print(f"hf-emotion: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -1,0 +1,57 @@
+"""The arguments that several commands share, and the objects that they describe."""
+
+import argparse
+from dataclasses import fields
+from typing import Any
+
+from transformers import AutoModelForAudioClassification
+
+import hf_emotion
+
+from ..models.speech_encoder.embedder import PRECISIONS
+from ..training.recipe import Recipe
+
+_NUMBERS: dict[Any, dict[str, Any]] = {
+    int: {"type": int},
+    float: {"type": float},
+    float | None: {"type": float},
+    list[int] | None: {"type": int, "nargs": "+"},
+}
+
+
+def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
+    kinds = "emodb, ravdess, crema-d, tess, librispeech, a manifest, a folder per emotion or a Hub dataset id"
+    parser.add_argument("corpus", help=kinds)
+    parser.add_argument("root", nargs="?", help="the folder of a named corpus, or of a manifest's clips")
+    scale = "the scale of valence, arousal and dominance (default: 0 1)"
+    parser.add_argument("--rating-range", nargs=2, type=float, default=(0, 1), metavar=("LOW", "HIGH"), help=scale)
+
+
+def corpus_from(args: argparse.Namespace) -> Any:
+    return hf_emotion.load_corpus(args.corpus, args.root, rating_range=args.rating_range)
+
+
+def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+    for field in fields(Recipe):
+        text = field.metadata["help"] + ("" if field.default is None else " (default: %(default)s)")
+        flag = "--" + field.name.replace("_", "-")
+        parser.add_argument(flag, default=field.default, help=text, **_NUMBERS.get(field.type, {}))
+
+
+def recipe_from(args: argparse.Namespace) -> Recipe:
+    return Recipe(**{field.name: getattr(args, field.name) for field in fields(Recipe)})
+
+
+def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--labels", help="renormalise over these classes, as in angry,neutral")
+    parser.add_argument("--device", help="such as cpu, cuda or mps (default: the best one present)")
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is int8 on an x86 processor")
+
+
+def recognizer_from(args: argparse.Namespace) -> hf_emotion.SpeechEmotionRecognitionPipeline:
+    name = hf_emotion.DEFAULT_RECOGNIZER if args.model == "default" else args.model
+    model = AutoModelForAudioClassification.from_pretrained(name, trust_remote_code=False)
+    try:
+        return hf_emotion.SpeechEmotionRecognitionPipeline(model, args.precision, device=args.device)
+    except (RuntimeError, AssertionError) as error:  # what torch raises for a device that it lacks
+        raise ValueError(f"Cannot use the device {args.device!r}: {error}") from error

@@ -1,0 +1,1 @@
+"""The recogniser over a pretrained encoder."""

@@ -1,0 +1,1 @@
+"""Training: cached features, heads, losses and the recipes that combine them."""
