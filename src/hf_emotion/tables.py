@@ -47,21 +47,20 @@ def read_csv(path: Path, aliases: Aliases, required: Sequence[str]) -> dict[str,
     start, delimiter, header = _find_header(path, lines, aliases, required)
     if repeated := sorted({name for name in header if name and header.count(name) > 1}):
         raise ValueError(f"{path} has more than one column named {', '.join(repeated)}. Keep one.")
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
     rows: dict[str, dict[str, str]] = {}
-    titles = next(reader)
+    place, titles = f"{path}, line {start + 1}", None
     try:
         for cells in reader:
-            place = f"{path}, line {start + reader.line_num}"
+            titles = titles or cells
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise ValueError(f"{place}: more cells than columns. Put quotes around text with a {delimiter!r}.")
-            if any(delimiter in line for cell in cells for line in cell.split("\n")[2:]):
-                raise ValueError(f"{place}: a quotation mark above is not closed, so one cell holds several rows.")
             if any(cell.strip() for cell in cells) and cells != titles:
                 padded = [*cells, *[""] * len(header)]
                 rows[place] = {name: cell.strip() for name, cell in zip(header, padded, strict=False) if name}
+            place = f"{path}, line {start + reader.line_num + 1}"
     except csv.Error as error:
-        raise ValueError(f"{path}, line {start + reader.line_num}: {error}") from error
+        raise ValueError(f"{place}: a quotation mark is not closed, or is not at a cell's end ({error}).") from error
     return rows
 
 

@@ -28,7 +28,8 @@ Row = dict[str, Any]
 
 def clean_columns(rows: Mapping[str, Row], rating_range: tuple[float, float] = (0, 1)) -> dict[str, list[Any]]:
     """Our columns, bar `audio`, from rows keyed by where a user would look for them."""
-    cleaned, places = [], {}
+    cleaned = []
+    places: dict[str, str] = {}
     for place, row in rows.items():
         cleaned.append(_clean(place, row, rating_range))
         if places.setdefault(cleaned[-1]["id"], place) != place:

@@ -118,7 +118,8 @@ def hold_out(corpus: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _check_disjoint(corpus: Dataset, parts: Mapping[str, np.ndarray], kind: str) -> None:
-    speakers, homes = column(corpus, "speaker"), {}
+    speakers = column(corpus, "speaker")
+    homes: dict[str, str] = {}
     unassigned = np.setdiff1d(np.arange(len(corpus)), np.concatenate(list(parts.values())))
     for name, rows in {**parts, "(empty)": unassigned}.items():
         for speaker in sorted(set(speakers[rows]) - {None}):

@@ -49,7 +49,8 @@ def evaluate_recognizer(
     sources = (_degrade(clip, condition, row) for row, clip in enumerate(tested.select_columns("audio")))
     stream = recognizer.stream(sources, labels=classes, on_error="report")
     results = list(tqdm(stream, "Scoring", len(tested), unit="clip", disable=None))
-    scores = score_results(tested, results) | {"left_out": len(corpus) - len(tested)}
+    scores = score_results(tested, results)
+    scores["left_out"] = len(corpus) - len(tested)
     for error in scores["skipped"]:
         logger.warning("Skipped %s", error)
     if output_dir is not None:

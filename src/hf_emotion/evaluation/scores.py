@@ -18,7 +18,8 @@ def class_scores(references: Sequence[Any], predictions: Sequence[Any], speakers
     index = {label: number for number, label in enumerate(labels)}
     groups = _groups(speakers, len(references))
     counts = np.zeros((groups.max() + 1, len(labels), len(labels) + 1))  # (speaker, true, predicted or other)
-    np.add.at(counts, (groups, [index[label] for label in references], [index.get(p, -1) for p in predictions]), 1)
+    true, predicted = (np.array([index.get(label, -1) for label in side]) for side in (references, predictions))
+    np.add.at(counts, (groups, true, predicted), 1)
 
     def recall(matrix: np.ndarray) -> np.ndarray:
         return matrix.diagonal() / matrix.sum(1)
@@ -31,7 +32,8 @@ def class_scores(references: Sequence[Any], predictions: Sequence[Any], speakers
         "accuracy": lambda matrix: matrix.trace() / matrix.sum(),
         "macro_f1": lambda matrix: np.nanmean(f1(matrix)),
     }
-    total, scores = counts.sum(0), {}
+    total = counts.sum(0)
+    scores: dict[str, Any] = {}
     for name, statistic in statistics.items():
         scores |= {name: float(statistic(total)), f"{name}_interval": _interval(statistic, counts, speakers)}
     intervals = _interval(recall, counts, speakers)

@@ -25,7 +25,9 @@ def recordings(inputs: Any) -> Iterator[AudioSource | AudioError]:
     if not is_collection(inputs):
         yield inputs
     elif isinstance(inputs, str | os.PathLike):
-        yield from audio_files(Path(inputs)) or [AudioError("the folder holds no recordings", os.fspath(inputs))]
+        yield from (files := audio_files(Path(inputs)))
+        if not files:
+            yield AudioError("the folder holds no recordings", os.fspath(inputs))
     else:
         if datasets and isinstance(inputs, datasets.Dataset):
             if isinstance(inputs.features.get("audio"), datasets.Audio):

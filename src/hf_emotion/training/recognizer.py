@@ -132,7 +132,8 @@ class RecognizerTraining:
         )
 
     def _audio(self, rows: np.ndarray, augment: bool) -> ClipDataset:
-        columns = zip(self._labels[rows], self._ratings[rows], np.float32(self._balanced_weights(rows)), strict=True)
+        weights = self._balanced_weights(rows).astype(np.float32)
+        columns = zip(self._labels[rows], self._ratings[rows], weights, strict=True)
         names = ("labels", "ratings", "sample_weights")
         targets = [dict(zip(names, map(torch.tensor, values), strict=True)) for values in columns]
         return ClipDataset(self._sources(rows), targets, augment)

@@ -21,7 +21,7 @@ class EmotionEncoderConfig(PreTrainedConfig):
 
     model_type = "emotion_encoder"
     sub_configs_defaults = {"encoder_config": SubConfigSpec(config_class=AutoConfig, model_type="whisper")}  # noqa: RUF012
-    keys_to_ignore_at_inference = ("embeddings",)
+    keys_to_ignore_at_inference = ["embeddings"]  # noqa: RUF012
 
     encoder_config: Any = None
     layers: Any = None

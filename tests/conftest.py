@@ -1,0 +1,106 @@
+import os
+import tempfile
+from pathlib import Path
+
+_CACHES = tempfile.TemporaryDirectory()
+os.environ |= {"HF_ASSETS_CACHE": _CACHES.name, "HF_METRICS_CACHE": _CACHES.name, "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from helpers import ROOT, SAMPLE, write_audio
+from hypothesis import settings
+from scipy import signal
+
+import hf_emotion
+from hf_emotion.cli import main
+
+settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+CONVOLVED = {
+    "hidden_size": 32,
+    "num_hidden_layers": 4,
+    "num_attention_heads": 2,
+    "intermediate_size": 64,
+    "conv_dim": (16, 16, 16),
+    "conv_stride": (5, 8, 8),
+    "conv_kernel": (10, 8, 8),
+    "num_conv_pos_embeddings": 16,
+    "num_conv_pos_embedding_groups": 2,
+}
+STABLE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer"}
+WHISPER = {"d_model": 32, "encoder_layers": 4, "decoder_layers": 1, "encoder_ffn_dim": 64, "decoder_ffn_dim": 8}
+ENCODERS = {
+    "whisper": (
+        "WhisperForConditionalGeneration",
+        WHISPER | {"encoder_attention_heads": 2, "decoder_attention_heads": 2},
+    ),
+    "wav2vec2": ("Wav2Vec2ForCTC", CONVOLVED),
+    "wav2vec2-stable": ("Wav2Vec2Model", CONVOLVED | STABLE),
+    "hubert": ("HubertModel", CONVOLVED),
+    "wavlm": ("WavLMModel", CONVOLVED),
+    "wavlm-stable": ("WavLMModel", CONVOLVED | STABLE),
+}
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("HF_EMOTION_TEST_DATA", ROOT.parent / "shared")) / "data"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the corpora in $HF_EMOTION_TEST_DATA/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def speech():
+    return hf_emotion.read_audio(SAMPLE)
+
+
+@pytest.fixture(scope="session")
+def recognizer():
+    return transformers.pipeline("speech-emotion-recognition")
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoders")
+    for name, (architecture, options) in ENCODERS.items():
+        torch.manual_seed(0)
+        model_class = getattr(transformers, architecture)
+        model_class(model_class.config_class(**options)).save_pretrained(folder / name)
+    return folder
+
+
+@pytest.fixture(params=ENCODERS)
+def encoder(request, encoders):
+    return str(encoders / request.param)
+
+
+@pytest.fixture(scope="session")
+def whisper(encoders):
+    return str(encoders / "whisper")
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory, speech):
+    """Six speakers who differ in pitch. Their "angry" clips are bright and their "sad" ones dull."""
+    folder, lines = tmp_path_factory.mktemp("corpus"), ["audio,speaker,emotion,arousal"]
+    for speaker, take in np.ndindex(6, 3):
+        voice = signal.resample_poly(speech[16_000 * take :][:24_000], 20, 17 + speaker)
+        for emotion, band, arousal in (("angry", "highpass", 0.8), ("sad", "lowpass", 0.2)):
+            name = f"{speaker}_{take}_{emotion}.wav"
+            write_audio(folder / name, signal.sosfilt(signal.butter(1, 700, band, fs=16_000, output="sos"), voice))
+            lines.append(f"{name},s{speaker},{emotion},{arousal}")
+    (folder / "clips.csv").write_text("\n".join(lines))
+    return folder / "clips.csv"
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        return main([str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run

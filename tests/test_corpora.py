@@ -1,0 +1,169 @@
+import dataclasses
+import functools
+import hashlib
+import http.server
+import json
+import threading
+import zipfile
+from collections import Counter
+
+import numpy as np
+import pytest
+from datasets import Audio, ClassLabel, Dataset, DatasetDict
+from helpers import SAMPLE
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_emotion import load_corpus, make_folds, read_audio, split_corpus
+from hf_emotion.corpora import loading
+
+COLUMNS = ["audio", "id", "speaker", "emotion", "text", "sentence", "valence", "arousal", "dominance", "split"]
+CLEAN = "audio,speaker,emotion,valence\nclips/a.wav,Zoë,angry,0.25\nclips/b.wav,007,Wry,\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "clips").mkdir()
+    for name in "ab":
+        (tmp_path / "clips" / f"{name}.wav").touch()
+    return tmp_path
+
+
+def people(speakers, **columns):
+    emotions = ["angry", "sad"] * len(speakers)
+    columns = {
+        name: np.repeat(np.array(values, object), 2).tolist()
+        for name, values in {"speaker": speakers, **columns}.items()
+    }
+    return load_corpus(Dataset.from_dict({"audio": ["a.wav"] * len(emotions), "emotion": emotions, **columns}))
+
+
+@pytest.mark.parametrize(
+    ("name", "clips", "speakers", "sentences", "folds", "clip", "expected"),
+    [
+        ("emodb", 535, 10, 10, 10, "03a01Fa", ("03", "happy", "Der Lappen liegt auf dem Eisschrank.")),
+        ("ravdess", 1440, 24, 2, 6, "03-01-07-02-02-01-13", ("13", "disgusted", "Dogs are sitting by the door.")),
+        ("crema-d", 7442, 91, 12, 5, "1001_DFA_FEA_XX", ("1001", "fearful", "Don't forget a jacket.")),
+        ("tess", 2800, 2, 200, 2, "OA_bite_neutral", ("OAF", "neutral", "Say the word bite.")),
+    ],
+)
+def test_published_corpora(data, name, clips, speakers, sentences, folds, clip, expected):
+    corpus = load_corpus(name, data / name)
+    assert corpus.column_names[:10] == COLUMNS
+    assert (len(corpus), len(set(corpus["speaker"])), len(set(corpus["sentence"]))) == (clips, speakers, sentences)
+    assert len(make_folds(corpus)) == folds
+    row = corpus[list(corpus["id"]).index(clip)]
+    assert (row["speaker"], row["emotion"], row["text"]) == expected
+    assert len(read_audio(row)) > 16_000
+
+
+@pytest.mark.parametrize(("name", "member"), [("emodb", "wav/03a01Wa"), ("ravdess", "Actor_01/03-01-05-01-01-01-01")])
+def test_a_corpus_downloads_itself_once(tmp_path, monkeypatch, name, member):
+    with zipfile.ZipFile(tmp_path / "corpus.zip", "w") as archive:
+        archive.write(SAMPLE, f"{member}.flac")
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        served = dataclasses.replace(loading.PUBLISHED[name], url=f"http://127.0.0.1:{server.server_port}/corpus.zip")
+        monkeypatch.setitem(loading.PUBLISHED, name, dataclasses.replace(served, checksum="md5:" + "0" * 32))
+        with pytest.raises(OSError, match=r"MD5 hash.*give its folder"):
+            load_corpus(name)
+        checksum = served.checksum and "md5:" + hashlib.md5((tmp_path / "corpus.zip").read_bytes()).hexdigest()
+        monkeypatch.setitem(loading.PUBLISHED, name, dataclasses.replace(served, checksum=checksum))
+        assert list(load_corpus(name)["emotion"]) == ["angry"]
+        server.shutdown()
+    assert len(read_audio(load_corpus(name)[0])) > 16_000
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode(),
+        CLEAN.replace(",", ";").replace("0.25", "0,25").replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("audio,speaker,emotion", "File Name, Speaker ID, LABEL")
+        .replace("angry", " ANG")
+        .encode("cp1252"),
+        ("My clips,,,\n\n" + CLEAN.replace("\n", "\n,,,\n").replace("Wry,", "Wry,N/A")).encode(),
+    ],
+)
+def test_a_manifest_from_a_spreadsheet_reads_like_a_clean_one(folder, saved):
+    (folder / "clips.csv").write_bytes(saved)
+    rows = [(r["audio"]["path"], r["speaker"], r["emotion"], r["valence"]) for r in load_corpus(folder / "clips.csv")]
+    assert rows == [
+        (str(folder / "clips/a.wav"), "Zoë", "angry", 0.25),
+        (str(folder / "clips/b.wav"), "007", "Wry", None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("audio", "sound", "needs a header line with the columns audio"),
+        ("b.wav", "c.wav", "line 3: .*c.wav does not exist"),
+        ("b.wav", "a.wav", "line 3: .* is also at .*line 2"),
+        ("0.25", "4", "line 2: valence is 4, outside 0 to 1"),
+        ("0.25", "high", "line 2: valence is 'high', which is not a number"),
+        ("0.25", "0,25", "line 2: more cells than columns"),
+        ("Zoë", '"Zoë', "line 2: .*quot"),
+        ("valence", "Emotion", "more than one column named emotion"),
+    ],
+)
+def test_a_bad_manifest_names_the_cause(folder, old, new, message):
+    (folder / "clips.csv").write_text(CLEAN.replace(old, new), "utf-8")
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        load_corpus(folder / "clips.csv")
+
+
+def test_json_lines_with_a_rating_scale(folder):
+    rows = [{"path": "clips\\a.wav", "label": "Anger", "arousal": 4, "speaker": 1}, {"path": "clips/b.wav", "fold": 2}]
+    (folder / "clips.jsonl").write_text("\n\n".join(map(json.dumps, rows)))
+    corpus = load_corpus(folder / "clips.jsonl", rating_range=(1, 7))[:]
+    assert [corpus[name] for name in ("emotion", "arousal", "speaker")] == [["angry", None], [0.5, None], ["1", None]]
+    assert corpus["fold"] == [None, "2"]
+
+
+def test_a_folder_per_emotion(tmp_path):
+    for name in ("train/Anger/ann/1.wav", "test/wry/2.mp3"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    rows = [(row["split"], row["emotion"], row["speaker"]) for row in load_corpus(tmp_path)]
+    assert rows == [("test", "wry", None), ("train", "angry", "ann")]
+
+
+def test_a_dataset_or_its_hub_id(monkeypatch, speech):
+    part = Dataset.from_dict({"wav": [{"bytes": SAMPLE.read_bytes(), "path": "a.flac"}], "label": [1]})
+    part = part.cast_column("wav", Audio()).cast_column("label", ClassLabel(names=["neu", "hap"]))
+    monkeypatch.setattr(loading, "load_dataset", {"me/clips": DatasetDict(train=part, dev=part)}.get)
+    corpus = load_corpus("me/clips")
+    assert corpus.column_names == COLUMNS
+    assert [(row["emotion"], row["split"]) for row in corpus] == [("happy", "train"), ("happy", "validation")]
+    np.testing.assert_array_equal(read_audio(load_corpus(part.shuffle(0))[0]), speech)
+    assert load_corpus(corpus.select([1]))[:] == corpus.select([1])[:]
+
+
+def test_an_unknown_corpus_lists_the_known_ones():
+    with pytest.raises(FileNotFoundError, match="emodb, ravdess, crema-d, tess"):
+        load_corpus("data/typo.csv")
+
+
+@given(st.lists(st.sampled_from([*"abcdefgh", None])), st.integers(0, 99))
+def test_splits_and_folds_never_share_a_speaker(speakers, seed):
+    corpus = people(["x", "y", *speakers])
+    names = np.array(corpus[:]["speaker"], object)
+    splits, folds = split_corpus(corpus, seed), make_folds(corpus, seed=seed)
+    assert sorted(np.concatenate(list(splits.values()))) == list(range(len(corpus)))
+    for parts in ([splits["train"], splits["validation"]], folds.values()):
+        assert all(len(rows) for rows in parts)
+        assert Counter(name for rows in parts for name in set(names[rows]) - {None}) == Counter(set(names) - {None})
+    assert None not in names[np.concatenate([splits["validation"], *folds.values()])]
+
+
+def test_a_supplied_split_or_fold_column_is_checked():
+    corpus = people(["Ann", "Bob", "ann"], split=["train", "train", "Test"], session=[1, 1, 2])
+    with pytest.raises(ValueError, match="'Ann' is in the splits 'train' and 'test'"):
+        split_corpus(corpus)
+    with pytest.raises(ValueError, match="'Ann' is in the folds '1' and '2'"):
+        make_folds(corpus, "Session")
+    with pytest.raises(ValueError, match=r"Unknown fold column 'day'.*session"):
+        make_folds(corpus, "day")
