@@ -84,7 +84,7 @@ assert torch.get_num_threads() == threads
     assert list(map(float, printed)) == pytest.approx([max(saved(raw(speech))["scores"].values())] * 2, abs=1e-5)
 
 
-@pytest.mark.parametrize("key", ["heads.classifier.weight", "heads.feature_mean", "encoder.backbone.conv1.bias"])
+@pytest.mark.parametrize("key", ["heads.linear.weight", "heads.feature_mean", "encoder.backbone.conv1.bias"])
 def test_missing_weights_are_an_error(whisper, tmp_path, key):
     Model.from_encoder_pretrained(whisper, LABELS).save_pretrained(tmp_path)
     weights = {name: value.clone() for name, value in load_file(tmp_path / "model.safetensors").items() if name != key}

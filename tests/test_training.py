@@ -44,7 +44,16 @@ def test_ridge_equals_scikit_learns(rows):
 
 @pytest.mark.parametrize("tuning", ["ridge", "head", "lora", "full"])
 def test_each_tuning_learns_and_saves_a_whole_model(cli, manifest, whisper, tmp_path, tuning):
-    options = ["--encoder", whisper, "--tuning", tuning, "--epochs", 1, "--augment", 0, "--json"]
+    options = [
+        "--encoder",
+        whisper,
+        "--tuning",
+        tuning,
+        *["--epochs", 1] * (tuning != "head"),
+        "--augment",
+        0,
+        "--json",
+    ]
     status, out, _ = cli("train", manifest, "-o", tmp_path, *options)
     [scores] = json_lines(out)
     assert (status, scores["uar"], scores["speakers"]) == (0, 1, 1)
@@ -106,8 +115,13 @@ def test_crossval_saves_every_clip_and_skips_a_bad_one(cli, manifest, whisper, t
 
 def test_crossval_resumes_and_never_trains_on_its_test_speakers(manifest, whisper, tmp_path, monkeypatch):
     corpus, recipe, seen = load_corpus(manifest), Recipe(encoder=whisper), []
-    monkeypatch.setattr(recognizer, "fit_heads", lambda heads, rows: seen.append(set(rows.groups.tolist())))
-    interrupt(monkeypatch, recognizer, "fit_heads", after=2)
+
+    def fit_linear(examples, classes):
+        seen.append(set(examples.groups.tolist()))
+        return ridge.fit_linear(examples, classes)
+
+    monkeypatch.setattr(recognizer, "fit_linear", fit_linear)
+    interrupt(monkeypatch, recognizer, "fit_linear", after=2)
     with pytest.raises(KeyboardInterrupt):
         cross_validate(corpus, recipe, "speaker", tmp_path)
     cross_validate(corpus, recipe, "speaker", tmp_path)

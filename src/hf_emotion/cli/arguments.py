@@ -13,7 +13,7 @@ from ..training.recipe import Recipe
 
 _NUMBERS: dict[Any, dict[str, Any]] = {
     int: {"type": int},
-    float: {"type": float},
+    int | None: {"type": int},
     float | None: {"type": float},
     list[int] | None: {"type": int, "nargs": "+"},
 }

@@ -13,6 +13,7 @@ from rich.text import Text
 from ..emotions import RATINGS
 
 PIPE_WIDTH = 10_000
+UNKNOWN_SPEAKERS = "speakers unknown: if these voices were trained on, new ones will score lower"
 
 
 def print_json(result: Mapping[str, Any]) -> None:
@@ -50,7 +51,7 @@ def print_scores(scores: Mapping[str, Any], as_json: bool) -> int:
             "left_out": "left out for other emotions",
         }
         notes = [f"{scores[key]} {text}" for key, text in counts.items() if scores.get(key)]
-        print(", ".join([f"\n{scores['clips']} clips", *notes, *([] if scores["speakers"] else ["speakers unknown"])]))
+        print(", ".join([f"\n{scores['clips']} clips", *notes, *([] if scores["speakers"] else [UNKNOWN_SPEAKERS])]))
     return 1 if scores["skipped"] else 0
 
 

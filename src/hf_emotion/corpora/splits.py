@@ -1,6 +1,5 @@
 """Splits and folds that keep each speaker on one side. All of them are arrays of row numbers."""
 
-import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,8 +9,6 @@ from ..tables import column_key
 
 DEFAULT_FOLDS = 5
 VALIDATION_SHARE = 0.15
-
-logger = logging.getLogger(__name__)
 
 
 def column(corpus: Dataset, name: str) -> np.ndarray:
@@ -91,15 +88,27 @@ def _column_folds(corpus: Dataset, name: str) -> dict[str, np.ndarray]:
 def _testable(corpus: Dataset, rows: np.ndarray) -> np.ndarray:
     """The rows with a known speaker; or all rows, where no speaker is known."""
     known = rows[column(corpus, "speaker")[rows].astype(bool)]
-    if not len(known):
-        logger.warning("The corpus names no speakers, so clips are held out and the scores may flatter the model.")
     return known if len(known) else rows
 
 
-def hold_out(corpus: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
-    """The rows of about 15% of the speakers in `rows`, chosen so that every emotion stays in the rest."""
+def hold_out(corpus: Dataset, rows: np.ndarray, seed: int, or_clips: bool = False) -> np.ndarray:
+    """The rows of about 15% of the speakers in `rows`, chosen so that every emotion stays in the rest.
+
+    Where no speaker can be spared, `or_clips` allows 15% of the clips instead.
+    """
     groups, emotions = speaker_groups(corpus)[rows], column(corpus, "emotion")[rows]
-    candidates = np.unique(groups[np.isin(rows, _testable(corpus, rows))])
+    held = _spare(groups, np.unique(groups[np.isin(rows, _testable(corpus, rows))]), emotions, seed)
+    if not held.any() and or_clips:
+        held = _spare(rows, rows, emotions, seed)
+    if not held.any():
+        raise ValueError(
+            "No speaker can be set aside for validation without taking an emotion out of training. "
+            "Add speakers and clips, or leave the speaker column out to validate on other clips of the same voices."
+        )
+    return rows[held]
+
+
+def _spare(groups: np.ndarray, candidates: np.ndarray, emotions: np.ndarray, seed: int) -> np.ndarray:
     codes = np.unique(emotions.astype(str), return_inverse=True)[1]
     remaining, held = np.bincount(codes), []
     for group in np.random.default_rng(seed).permutation(candidates):
@@ -109,12 +118,7 @@ def hold_out(corpus: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
             held.append(group)
         if len(held) >= max(round(VALIDATION_SHARE * len(candidates)), 1):
             break
-    if not held:
-        raise ValueError(
-            "No speaker can be set aside for validation without taking an emotion out of training. "
-            "Add speakers, or leave the speaker column out to validate on other clips of the same voices."
-        )
-    return rows[np.isin(groups, held)]
+    return np.isin(groups, held)
 
 
 def _check_disjoint(corpus: Dataset, parts: Mapping[str, np.ndarray], kind: str) -> None:

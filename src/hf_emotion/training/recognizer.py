@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from accelerate import PartialState
 from datasets import Dataset
+from transformers import set_seed
 
 from ..audio.reading import AudioError
 from ..corpora.splits import column, hold_out, speaker_groups, split_corpus
@@ -26,7 +27,7 @@ from ..models.classifier.verdict import Verdict, score_windows
 from ..tables import parse_number
 from .features import ClipFeatures, FeatureCache
 from .recipe import Recipe
-from .ridge import Examples, fit_heads
+from .ridge import Examples, fit_linear
 from .tuning import ClipDataset, tune
 
 MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin")
@@ -75,17 +76,28 @@ class RecognizerTraining:
             raise ValueError("The readable training clips hold fewer than two emotions.")
         shared = {} if recipe.tunes_encoder else {id(self._base.encoder): self._base.encoder}
         model = copy.deepcopy(self._base, shared)
+        heads, checkpoints = model.heads, checkpoints / self.fingerprint(rows)
+        set_seed(recipe.seed)
+        heads.hidden.reset_parameters()
+        heads.scale_outputs(0)
         if recipe.tuning == "ridge":
-            fit_heads(model.heads, self._examples(rows, recipe.augment))
+            heads.load_state_dict(fit_linear(self._examples(rows, recipe.augment), heads.classes), strict=False)
             return model
-        checkpoints = checkpoints / self.fingerprint(rows)
-        held_out = hold_out(self.corpus, rows, recipe.seed)
-        rows = np.setdiff1d(rows, held_out)
-        examples = self._examples(rows, recipe.augment)
-        fit_heads(model.heads, examples)
+        held_out = hold_out(self.corpus, rows, recipe.seed, or_clips=True)
+        rest = np.setdiff1d(rows, held_out)
+        linear = fit_linear(self._examples(rest if recipe.tunes_encoder else rows, recipe.augment), heads.classes)
         if recipe.tunes_encoder:
-            return tune(model, self._audio(rows, recipe.augment > 0), self._audio(held_out, False), recipe, checkpoints)
-        return tune(model, examples, self._examples(held_out, 0), recipe, checkpoints)
+            heads.load_state_dict(linear, strict=False)
+            return tune(model, self._audio(rest, recipe.augment > 0), self._audio(held_out, False), recipe, checkpoints)
+        # The network learns without the linear map. Their errors then differ, and their mean beats both.
+        heads.load_state_dict({name: linear[name] for name in ("feature_mean", "feature_scale")}, strict=False)
+        heads.output.reset_parameters()
+        heads.linear.requires_grad_(False)
+        examples = self._examples(rest, recipe.augment), self._examples(held_out, 0)
+        tune(model.without_encoder(), *examples, recipe, checkpoints)
+        heads.requires_grad_().load_state_dict(linear, strict=False)
+        heads.scale_outputs(1 / 2)
+        return model
 
     def predict(self, model: Recognizer, rows: np.ndarray) -> list[dict[str, Any]]:
         """What the pipeline would say of each row."""
@@ -156,6 +168,11 @@ def _predict(model: Recognizer, clip: ClipFeatures) -> dict[str, Any]:
     return verdict.result()
 
 
+def require_no_model(folder: Path) -> None:
+    if any(any(folder.glob(pattern)) for pattern in MODEL_FILES):
+        raise FileExistsError(f"{folder} already holds a model. Choose another folder, or pass --overwrite.")
+
+
 def train_recognizer(
     corpus: Dataset,
     output_dir: str | os.PathLike[str],
@@ -169,8 +186,8 @@ def train_recognizer(
     Rows in the split "test" are left alone. An interrupted run resumes when it is called again.
     """
     output, recipe = Path(output_dir), recipe or Recipe()
-    if not overwrite and any(any(output.glob(pattern)) for pattern in MODEL_FILES):
-        raise FileExistsError(f"{output} already holds a model. Choose another folder, or pass --overwrite.")
+    if not overwrite:
+        require_no_model(output)
     if heads_only and recipe.tunes_encoder:
         raise ValueError(f"Tuning {recipe.tuning!r} changes the encoder, so the heads cannot be saved alone.")
     splits = split_corpus(corpus, recipe.seed)

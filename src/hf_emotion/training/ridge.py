@@ -1,4 +1,4 @@
-"""Fitting the heads in closed form: ridge regression, tuned and calibrated on speakers that it did not see."""
+"""Fitting the heads' linear map in closed form: ridge regression, tuned and calibrated on speakers that it did not see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 
-from ..models.classifier.heads import NO_LABEL, EmotionHeads, class_loss
+from ..models.classifier.heads import NO_LABEL, class_loss
 
-PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0)  # against a covariance of standardised features
+PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)  # against a covariance of standardised features
 INNER_FOLDS = 3
 SCALE_RANGE = (1.0, 30.0)
 
@@ -28,36 +28,31 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, index: int) -> dict[str, Tensor]:
-        """A row as `Trainer` hands it to the model."""
+    def __getitems__(self, index: list[int]) -> dict[str, Tensor]:
+        """A batch as the model takes it."""
         row = {"pooled_features": self.features[index], "labels": self.labels[index]}
         return row | {"ratings": self.ratings[index], "sample_weights": self.weights[index]}
 
+    __getitem__ = __getitems__
 
-def fit_heads(heads: EmotionHeads, examples: Examples) -> None:
-    """Set the statistics and the weights of `heads`."""
+
+def fit_linear(examples: Examples, classes: int) -> dict[str, Tensor]:
+    """The features' statistics and the linear map, named as in `EmotionHeads`."""
     share = examples.weights / examples.weights.sum()
     mean = share @ examples.features
     features = examples.features - mean
     scale = (share @ features.square()).sqrt().clamp(min=1e-6)
     features /= scale
     folds = examples.groups.unique(return_inverse=True)[1] % INNER_FOLDS
-    fitted = {"feature_mean": mean, "feature_scale": scale}
-
     rows = examples.labels != NO_LABEL
-    classes = heads.classifier.out_features
-    solution = _fit_classes(features[rows], examples.labels[rows], examples.weights[rows], folds[rows], classes)
-    fitted |= {"classifier.weight": solution[:-1].T, "classifier.bias": solution[-1]}
-
-    if heads.regressor is not None:
-        known = ~examples.ratings.isnan()
-        columns = [
-            _fit_rating(features[rows], values[rows], folds[rows])
-            for values, rows in zip(examples.ratings.T, known.T, strict=True)
-        ]
-        solution = torch.cat(columns, dim=1)
-        fitted |= {"regressor.weight": solution[:-1].T, "regressor.bias": solution[-1]}
-    heads.load_state_dict(fitted)
+    columns = [_fit_classes(features[rows], examples.labels[rows], examples.weights[rows], folds[rows], classes)]
+    for values in examples.ratings.T:
+        rows = ~values.isnan()
+        if rows.sum() < 2:
+            raise ValueError("A rating is known for fewer than two training clips. Rate more, or drop its column.")
+        columns.append(_fit_rating(features[rows], values[rows], folds[rows]))
+    solution = torch.cat(columns, dim=1)
+    return {"feature_mean": mean, "feature_scale": scale, "linear.weight": solution[:-1].T, "linear.bias": solution[-1]}
 
 
 def best_scale(

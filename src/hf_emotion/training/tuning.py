@@ -1,5 +1,6 @@
 """Gradient training with the stock `Trainer`: the heads alone, LoRA, or the whole encoder."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,17 @@ import numpy as np
 import torch
 from peft import LoraConfig, get_peft_model
 from torch import Tensor
-from transformers import PrinterCallback, ProgressCallback, Trainer, TrainingArguments, set_seed
+from transformers import PrinterCallback, ProgressCallback, Trainer, TrainingArguments
 
 from ..audio.reading import AudioSource
 from ..models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
 from ..models.classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
 from .features import clip_windows, read_clip
-from .recipe import LEARNING_RATES, Recipe
+from .recipe import Recipe
 from .ridge import best_scale
 
 AUGMENTED_SHARE = 0.5
+HEAD_WEIGHT_DECAY = 0.5
 TEMPERATURE_RANGE = (0.1, 3.0)
 
 
@@ -39,16 +41,17 @@ class ClipDataset(torch.utils.data.Dataset):
 
 
 def collate(rows: list[dict[str, Any]]) -> dict[str, Tensor]:
-    """Stack rows of cached features, or pad rows of audio."""
+    """Pad rows of audio into a batch."""
     batch = {name: torch.stack([row[name] for row in rows]) for name in rows[0] if name != "input_values"}
-    if "input_values" in rows[0]:
-        clips = {"input_values": [row["input_values"] for row in rows]}
-        batch |= EmotionEncoderFeatureExtractor().pad(clips, return_tensors="pt")
-    return batch
+    clips = {"input_values": [row["input_values"] for row in rows]}
+    return batch | dict(EmotionEncoderFeatureExtractor().pad(clips, return_tensors="pt"))
 
 
 class _Progress(ProgressCallback):
     """The bar without the logs, which would go to standard output."""
+
+    def on_prediction_step(self, *args: Any, **kwargs: Any) -> None:
+        pass
 
     def on_log(self, *args: Any, **kwargs: Any) -> None:
         pass
@@ -58,21 +61,19 @@ def tune(
     model: EmotionEncoderForAudioClassification, train: Any, validation: Any, recipe: Recipe, checkpoints: Path
 ) -> EmotionEncoderForAudioClassification:
     """Train from the last checkpoint, if any; keep the epoch with the least validation loss, and calibrate it."""
-    set_seed(recipe.seed)
     if recipe.tuning == "lora":
         targets = list(model.encoder.family.lora_targets)
         lora = LoraConfig(r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=targets)
         lora.modules_to_save = ["heads"]
         model = get_peft_model(model, lora)
-    elif recipe.tuning == "head":
-        model.encoder.requires_grad_(False)
     arguments = TrainingArguments(
         output_dir=str(checkpoints),
-        num_train_epochs=recipe.epochs,
-        learning_rate=recipe.learning_rate or LEARNING_RATES[recipe.tuning],
+        num_train_epochs=recipe.schedule["epochs"],
+        learning_rate=recipe.schedule["learning_rate"],
+        weight_decay=0.0 if recipe.tunes_encoder else HEAD_WEIGHT_DECAY,
         warmup_steps=0.1,
-        per_device_train_batch_size=recipe.batch_size,
-        per_device_eval_batch_size=recipe.batch_size,
+        per_device_train_batch_size=recipe.schedule["batch_size"],
+        per_device_eval_batch_size=recipe.schedule["batch_size"],
         eval_strategy="epoch",
         save_strategy="epoch",
         save_total_limit=2,
@@ -80,14 +81,15 @@ def tune(
         label_names=["labels", "sample_weights"],
         remove_unused_columns=False,
         dataloader_pin_memory=torch.cuda.is_available(),
-        ddp_find_unused_parameters=True,
+        ddp_find_unused_parameters=recipe.tunes_encoder,
         seed=recipe.seed,
         report_to="none",
     )
-    trainer = Trainer(model, arguments, collate, train, validation)
+    trainer = Trainer(model, arguments, collate if recipe.tunes_encoder else dict, train, validation)
     for callback in (ProgressCallback, PrinterCallback):
         trainer.remove_callback(callback)
-    trainer.add_callback(_Progress)
+    if sys.stderr.isatty():
+        trainer.add_callback(_Progress)
     # The state is written last, so a checkpoint that has it is whole.
     whole = [path.parent for path in checkpoints.glob("checkpoint-*/trainer_state.json")]
     last = max(whole, key=lambda path: int(path.name.partition("-")[2]), default=None)
@@ -96,7 +98,5 @@ def tune(
     held_out = trainer.predict(validation, ignore_keys=["ratings", "embeddings"])
     logits, labels, weights = (torch.from_numpy(np.asarray(x)) for x in (held_out.predictions, *held_out.label_ids))
     model = model.merge_and_unload() if recipe.tuning == "lora" else model
-    scale = best_scale(logits, labels, weights, TEMPERATURE_RANGE)[1]
-    for parameter in model.heads.classifier.parameters():
-        parameter.data *= scale
+    model.heads.scale_outputs(best_scale(logits, labels, weights, TEMPERATURE_RANGE)[1], slice(model.heads.classes))
     return model.eval()

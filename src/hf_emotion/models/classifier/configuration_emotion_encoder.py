@@ -14,6 +14,8 @@ class EmotionEncoderConfig(PreTrainedConfig):
         encoder_config: a Whisper, wav2vec 2.0, HuBERT or WavLM config. It is cut after the last of `layers`.
         layers: the layers that are pooled, counted from 1. The default is the middle of the encoder.
         ratings: which of valence, arousal and dominance the model predicts.
+        head_size: the width of the heads' hidden layer.
+        label_smoothing: of the cross-entropy, in training.
         rating_loss_weight: the weight of 1 - CCC beside the cross-entropy.
         encoder_name, encoder_revision: where the encoder's pretrained weights come from.
         heads_only: whether the saved weights leave the encoder out, to be loaded from `encoder_name`.
@@ -26,6 +28,8 @@ class EmotionEncoderConfig(PreTrainedConfig):
     encoder_config: Any = None
     layers: Any = None
     ratings: Any = ()
+    head_size: int = 256
+    label_smoothing: float = 0.1
     rating_loss_weight: float = 1.0
     encoder_name: str | None = None
     encoder_revision: str | None = None
@@ -43,4 +47,4 @@ class EmotionEncoderConfig(PreTrainedConfig):
 
     @property
     def embedding_size(self) -> int:
-        return 2 * len(self.layers) * self.encoder_config.hidden_size
+        return len(self.layers) * self.encoder_config.hidden_size

@@ -4,29 +4,43 @@ import torch
 from torch import Tensor, nn
 
 NO_LABEL = -100
+FEATURE_DROPOUT, HIDDEN_DROPOUT = 0.5, 0.3
 
 
 class EmotionHeads(nn.Module):
-    """Linear heads over features that are standardised with the training set's statistics."""
+    """The sum of a linear map and a network with one hidden layer, over standardised features.
+
+    Both give the classes' logits followed by the ratings.
+    """
 
     feature_mean: Tensor
     feature_scale: Tensor
 
-    def __init__(self, size: int, classes: int, ratings: int) -> None:
+    def __init__(self, size: int, hidden_size: int, classes: int, ratings: int) -> None:
         super().__init__()
+        self.classes = classes
         self.register_buffer("feature_mean", torch.zeros(size))
         self.register_buffer("feature_scale", torch.ones(size))
-        self.classifier = nn.Linear(size, classes)
-        self.regressor = nn.Linear(size, ratings) if ratings else None
+        self.linear = nn.Linear(size, classes + ratings)
+        self.hidden = nn.Linear(size, hidden_size)
+        self.output = nn.Linear(hidden_size, classes + ratings)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor | None]:
-        standard = ((features - self.feature_mean) / self.feature_scale).to(self.classifier.weight.dtype)
-        return self.classifier(standard), None if self.regressor is None else self.regressor(standard)
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        standard = ((features - self.feature_mean) / self.feature_scale).to(self.linear.weight.dtype)
+        hidden = nn.functional.gelu(self.hidden(nn.functional.dropout(standard, FEATURE_DROPOUT, self.training)))
+        outputs = self.linear(standard) + self.output(nn.functional.dropout(hidden, HIDDEN_DROPOUT, self.training))
+        return outputs[:, : self.classes], outputs[:, self.classes :]
+
+    def scale_outputs(self, factor: float, outputs: slice = slice(None)) -> None:
+        for parameter in (*self.linear.parameters(), *self.output.parameters()):
+            parameter.data[outputs] *= factor
 
 
-def class_loss(logits: Tensor, labels: Tensor, weights: Tensor | None = None) -> Tensor:
+def class_loss(logits: Tensor, labels: Tensor, weights: Tensor | None = None, smoothing: float = 0.0) -> Tensor:
     """Cross-entropy, averaged over the rows that have a label."""
-    losses = nn.functional.cross_entropy(logits.float(), labels, ignore_index=NO_LABEL, reduction="none")
+    losses = nn.functional.cross_entropy(
+        logits.float(), labels, ignore_index=NO_LABEL, reduction="none", label_smoothing=smoothing
+    )
     return (losses if weights is None else losses * weights).sum() / (labels != NO_LABEL).sum().clamp(min=1)
 
 

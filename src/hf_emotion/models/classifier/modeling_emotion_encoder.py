@@ -45,7 +45,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         super().__init__(config)
         if not config.heads_only:
             self.encoder = SpeechEncoder.from_config(config.encoder_config, config.layers)
-        self.heads = EmotionHeads(config.embedding_size, config.num_labels, len(config.ratings))
+        self.heads = EmotionHeads(config.embedding_size, config.head_size, config.num_labels, len(config.ratings))
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -53,7 +53,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
             init.zeros_(module.feature_mean)
             init.ones_(module.feature_scale)
         elif isinstance(module, nn.Linear):
-            init.normal_(module.weight, std=1 / module.in_features)
+            init.normal_(module.weight, std=(3 * module.in_features) ** -0.5)
             init.zeros_(module.bias)
 
     @classmethod
@@ -93,9 +93,11 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False, **kwargs: Any) -> None:
         """Write a folder that the Auto classes and the pipelines load. `heads_only` leaves the encoder out."""
+        if heads_only:
+            self._require_pretrained_encoder()
         if kwargs.get("is_main_process", True):
             EmotionEncoderFeatureExtractor().save_pretrained(save_directory)
-        PreTrainedModel.save_pretrained(self._without_encoder() if heads_only else self, save_directory, **kwargs)
+        PreTrainedModel.save_pretrained(self.without_encoder() if heads_only else self, save_directory, **kwargs)
 
     def forward(
         self,
@@ -120,17 +122,19 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
             masks = torch.ones_like(input_values) if attention_mask is None else attention_mask
             pooled_features = self.encoder([clip[mask > 0] for clip, mask in zip(input_values, masks, strict=True)])
         logits, predicted = self.heads(pooled_features)
-        losses = [] if labels is None else [class_loss(logits, labels, sample_weights)]
-        if ratings is not None and predicted is not None:
+        smoothing = self.config.label_smoothing if self.training else 0.0
+        losses = [] if labels is None else [class_loss(logits, labels, sample_weights, smoothing)]
+        if ratings is not None and self.config.ratings:
             losses.append(self.config.rating_loss_weight * ccc_loss(predicted, ratings))
         loss = torch.stack(losses).sum() if losses else None
+        predicted = predicted if self.config.ratings else None
         return EmotionOutput(loss=loss, logits=logits, ratings=predicted, embeddings=pooled_features)
 
     def _pretrained_encoder(self, **hub_options: Any) -> SpeechEncoder:
         config = self.config
         if config.encoder_name is None:
             raise ValueError("The config has no encoder_name to load the encoder from, so heads alone are not enough.")
-        hub_options |= {"revision": config.encoder_revision, "dtype": self.heads.classifier.weight.dtype}
+        hub_options |= {"revision": config.encoder_revision, "dtype": self.heads.linear.weight.dtype}
         # The attention kernel is chosen anew: the outer model's says nothing about what this encoder supports.
         encoder_config = type(config.encoder_config).from_dict(config.encoder_config.to_dict())
         return SpeechEncoder.from_pretrained(config.encoder_name, encoder_config, config.layers, **hub_options)
@@ -140,10 +144,13 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         self.config.heads_only = False
         return self.eval()
 
-    def _without_encoder(self) -> Self:
+    def _require_pretrained_encoder(self) -> None:
         ours, pretrained = self.encoder.state_dict(), self._pretrained_encoder().state_dict()
         if ours.keys() != pretrained.keys() or not all(ours[key].cpu().equal(pretrained[key]) for key in ours):
             raise ValueError(f"The encoder is no longer {self.config.encoder_name}'s. Save it without heads_only.")
+
+    def without_encoder(self) -> Self:
+        """A model that shares these heads and takes `pooled_features` only."""
         config = copy.deepcopy(self.config)
         config.heads_only = True
         model = type(self)(config)

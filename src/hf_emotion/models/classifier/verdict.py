@@ -45,7 +45,6 @@ class Verdict:
 def score_windows(model: EmotionEncoderForAudioClassification, features: np.ndarray) -> list[dict[str, np.ndarray]]:
     """The `probabilities`, `ratings` and `embedding` of each row of pooled features."""
     logits, ratings = model.heads(torch.from_numpy(features).to(model.device))
-    ratings = logits[:, :0] if ratings is None else ratings.clamp(0, 1)
     probabilities = logits.cpu().double().softmax(-1).clamp(min=1e-300)
-    rows = zip(probabilities.numpy(), ratings.cpu().double().numpy(), features.astype(float), strict=True)
+    rows = zip(probabilities.numpy(), ratings.cpu().double().clamp(0, 1).numpy(), features.astype(float), strict=True)
     return [dict(zip(("probabilities", "ratings", "embedding"), row, strict=True)) for row in rows]

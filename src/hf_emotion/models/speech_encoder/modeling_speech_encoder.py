@@ -18,11 +18,10 @@ from .backbones import family_of
 LEVEL_RMS = 0.05
 MIN_PIECE_SAMPLES = SAMPLING_RATE // 10
 MAX_PIECE_SAMPLES = MAX_WINDOW_FRAMES * FRAME_SAMPLES
-VARIANCE_FLOOR = 1e-6
 
 
 class SpeechEncoder(nn.Module):
-    """Turns clips into the mean and the standard deviation over time of `layers`, which count from 1."""
+    """Turns clips into the mean over time of `layers`, which count from 1."""
 
     def __init__(self, backbone: PreTrainedModel, layers: Sequence[int]) -> None:
         super().__init__()
@@ -49,10 +48,11 @@ class SpeechEncoder(nn.Module):
         return cls(backbone, layers)
 
     def forward(self, clips: Sequence[Tensor]) -> Tensor:
-        """Pool clips of any length and level at 16 kHz into (clips, 2 * layers * width)."""
+        """Pool clips of any length and level at 16 kHz into (clips, layers * width)."""
         pieces = [clip.tensor_split(max(-(-len(clip) // MAX_PIECE_SAMPLES), 1)) for clip in clips]
         states, mask = self.family.run(self.backbone, [_level(piece) for clip in pieces for piece in clip])
-        pooled = torch.cat([_mean_and_deviation(states[layer - 1], mask) for layer in self.layers], dim=-1)
+        weights = (mask / mask.sum(1, keepdim=True))[..., None]  # (pieces, frames, 1)
+        pooled = torch.cat([(states[layer - 1].float() * weights).sum(1) for layer in self.layers], dim=-1)
         return torch.stack([clip.mean(0) for clip in pooled.split([len(clip) for clip in pieces])])
 
 
@@ -95,10 +95,3 @@ def quiet_loading() -> Iterator[None]:
 def _level(clip: Tensor) -> Tensor:
     clip = nn.functional.pad(clip.float(), (0, max(MIN_PIECE_SAMPLES - len(clip), 0)))
     return clip * (LEVEL_RMS / clip.square().mean().sqrt().clamp(min=1e-12))
-
-
-def _mean_and_deviation(states: Tensor, mask: Tensor) -> Tensor:
-    weights = (mask / mask.sum(1, keepdim=True))[..., None]  # (batch, frames, 1)
-    mean = (states.float() * weights).sum(1)
-    variance = ((states.float() - mean[:, None]).square() * weights).sum(1)
-    return torch.cat([mean, (variance + VARIANCE_FLOOR).sqrt()], dim=-1)

@@ -1,0 +1,52 @@
+"""Train the bundled recogniser, on the corpora that allow commercial use.
+
+python examples/train_default.py --emodb DIR --crema-d DIR --librispeech DIR -o src/hf_emotion/pretrained/recognizer
+"""
+
+import argparse
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from datasets import concatenate_datasets
+
+from hf_emotion import Recipe, load_corpus
+from hf_emotion.corpora.splits import select_rows
+from hf_emotion.training.recognizer import RecognizerTraining, require_no_model
+
+EMOTIONS = ["angry", "disgusted", "fearful", "happy", "neutral", "sad"]
+LIBRISPEECH_CLIPS = 63  # the first by name; the others are for testing
+# A clip's weight. EMO-DB is small, but it is the only other language and the only emotion from a studio.
+WEIGHTS = {"emodb": 5, "crema-d": 1, "librispeech": 1}
+# Most of the training clips come from one room. Elsewhere the model hears too much anger and too little sadness.
+LOGIT_OFFSETS = {"angry": -0.4, "sad": 0.4}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in WEIGHTS:
+        parser.add_argument(f"--{name}", dest=name, required=True, metavar="DIR")
+    parser.add_argument("-o", "--output-dir", type=Path, required=True)
+    parser.add_argument("--overwrite", action="store_true")
+    args = parser.parse_args()
+    if not args.overwrite:
+        require_no_model(args.output_dir)
+
+    parts = []
+    for name, weight in WEIGHTS.items():
+        part = load_corpus(name, vars(args)[name])
+        part = part.take(LIBRISPEECH_CLIPS) if name == "librispeech" else select_rows(part, "emotion", EMOTIONS)
+        speakers = [f"{name}/{speaker}" for speaker in part["speaker"]]
+        part = part.remove_columns("speaker").add_column("speaker", speakers)
+        parts.append(part.add_column("sample_weight", [weight] * len(part)))
+    corpus = concatenate_datasets(parts)
+
+    with TemporaryDirectory() as checkpoints:
+        model = RecognizerTraining(corpus, Recipe()).fit(np.arange(len(corpus)), Path(checkpoints))
+    for emotion, offset in LOGIT_OFFSETS.items():
+        model.heads.linear.bias.data[model.config.label2id[emotion]] += offset
+    model.save_pretrained(args.output_dir, heads_only=True)
+
+
+if __name__ == "__main__":
+    main()
