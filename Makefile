@@ -3,6 +3,7 @@ AUDIO ?= examples/sample.flac
 BIN := .venv/bin
 
 # The path reaches the shell as a variable, so that no character in it is read as syntax.
+unexport AUDIO
 export DEMO_AUDIO := $(value AUDIO)
 
 .PHONY: demo test lint setup

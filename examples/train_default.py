@@ -19,7 +19,7 @@ LIBRISPEECH_CLIPS = 63  # the first by name; the others are for testing
 # A clip's weight. EMO-DB is small, but it is the only other language and the only emotion from a studio.
 WEIGHTS = {"emodb": 5, "crema-d": 1, "librispeech": 1}
 # Most of the training clips come from one room. Elsewhere the model hears too much anger and too little sadness.
-LOGIT_OFFSETS = {"angry": -0.4, "sad": 0.4}
+LOGIT_OFFSETS = {"angry": -0.6, "sad": 0.6}
 
 
 def main() -> None:

@@ -79,6 +79,7 @@ def test_a_corpus_downloads_itself_once(tmp_path, monkeypatch, name, member):
     "saved",
     [
         CLEAN.encode(),
+        CLEAN.replace("ë", "e\u0308").encode(),
         CLEAN.replace(",", ";").replace("0.25", "0,25").replace("\n", "\r\n").encode("utf-8-sig"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("audio,speaker,emotion", "File Name, Speaker ID, LABEL")

@@ -88,6 +88,17 @@ def test_float32_agrees_with_batches_the_stock_pipeline_and_the_fast_path(recogn
         assert recognizer(clip)["scores"] == pytest.approx(expected, abs=0.05)
 
 
+def test_a_model_fresh_from_training_gives_steady_scores_with_its_new_weights(whisper):
+    model = hf_emotion.EmotionEncoderForAudioClassification.from_encoder_pretrained(whisper, "ab")
+    tiny = pipeline(TASK, model)
+    before = tiny(SAMPLE)
+    model.train()
+    assert tiny(SAMPLE) == before
+    model.encoder.backbone.layers[0].fc2.weight.detach().mul_(3)
+    assert tiny(SAMPLE) == pipeline(TASK, model)(SAMPLE) != before
+    assert pipeline(TASK, model.bfloat16())(SAMPLE)["scores"] == pytest.approx(before["scores"], abs=0.05)
+
+
 def test_silence_has_no_label(recognizer):
     result = recognizer(raw(silence(3)), return_timestamps=True)
     assert result == {"file": None, "duration": 3, "label": None, "scores": {}, "segments": []}

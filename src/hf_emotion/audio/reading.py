@@ -135,7 +135,7 @@ def _array_frames(array: Any, rate: Any) -> Iterator[av.AudioFrame]:
 
 def _to_float(samples: np.ndarray) -> np.ndarray:
     if samples.dtype.kind != "f":
-        half_range = 2.0 ** (8 * samples.itemsize - 1)
+        half_range = 2.0 ** (8 * min(samples.itemsize, 4) - 1)  # no audio has 64 bits; a list of integers does
         samples = samples / half_range - (samples.dtype.kind == "u")
     return np.ascontiguousarray(samples, dtype=np.float32)
 

@@ -15,6 +15,7 @@ _ALIASES = {
     "speaker": ("speaker_id",),
     "file": ("audio", "path", "file_name", "filename", "uri"),
 }
+_OTHER_RTTM_LINES = (";", "#", "SPKR-INFO", "SEGMENT", "LEXEME", "NON-", "NOSCORE", "NO_RT")
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,9 @@ def _read_rttm(path: Path) -> dict[str, Mapping[str, Any]]:
     rows: dict[str, Mapping[str, Any]] = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         place, fields = f"{path}, line {number}", line.split()
-        if not fields or fields[0].upper() != "SPEAKER":
+        if not fields or fields[0].upper().startswith(_OTHER_RTTM_LINES):
             continue
-        if len(fields) < 8:
+        if len(fields) < 8 or fields[0].upper() != "SPEAKER":
             raise ValueError(f"{place}: expected 'SPEAKER file 1 start duration <NA> <NA> speaker', found {line!r}.")
         start, duration = parse_number(fields[3], f"{place}: start"), parse_number(fields[4], f"{place}: duration")
         file = None if fields[1] == "<NA>" else fields[1]

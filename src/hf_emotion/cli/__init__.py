@@ -1,6 +1,7 @@
 """The `hf-emotion` command: one module per subcommand, each with `add_arguments` and `run`."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if unknown:
         commands.choices[args.command].error(f"unknown arguments: {' '.join(unknown)}")
     logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))  # "Loading weights"
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may lie outside the terminal's encoding
     try:
         return COMMANDS[args.command].run(args)
     except BrokenPipeError:

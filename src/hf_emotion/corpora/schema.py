@@ -1,6 +1,7 @@
 """The columns that every corpus has, and the cleaning that gets a row into them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -55,7 +56,7 @@ def build_corpus(rows: Mapping[str, Row], rating_range: tuple[float, float] = (0
 def _text(value: Any) -> str | None:
     if isinstance(value, float):
         value = None if is_missing(value) else int(value) if value.is_integer() else value
-    return None if value is None else str(value).strip() or None
+    return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None
 
 
 def _clean(place: str, row: Row, rating_range: tuple[float, float]) -> Row:

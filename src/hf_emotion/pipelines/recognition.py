@@ -150,6 +150,7 @@ class SpeechEmotionRecognitionPipeline(Pipeline):
 
     def _current_embedder(self) -> Embedder:
         """The int8 copy is made once, and again if the model has been trained since."""
+        self.model.eval()
         state = [(weight.data_ptr(), weight._version) for weight in self.model.encoder.parameters()]
         if self._embedder is None or self._embedder[0] != state:
             self._embedder = state, Embedder(self.model.encoder, self.precision)

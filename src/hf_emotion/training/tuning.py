@@ -82,6 +82,7 @@ def tune(
         remove_unused_columns=False,
         dataloader_pin_memory=torch.cuda.is_available(),
         ddp_find_unused_parameters=recipe.tunes_encoder,
+        use_cpu=model.device.type == "cpu",
         seed=recipe.seed,
         report_to="none",
     )

@@ -10,7 +10,7 @@ PRECISIONS = ("auto", "int8", "bfloat16", "float32")
 
 
 def resolve_precision(precision: str, device: torch.device) -> str:
-    """ "auto" is int8 on an x86 processor and float32 elsewhere."""
+    """The automatic choice is int8 on an x86 processor and float32 elsewhere."""
     if precision not in PRECISIONS:
         raise ValueError(f"Unknown precision {precision!r}. The valid ones are: {', '.join(PRECISIONS)}.")
     has_int8 = device.type == "cpu" and int8_available()
@@ -25,11 +25,10 @@ class Embedder:
     def __init__(self, encoder: SpeechEncoder, precision: str = "auto") -> None:
         self.device = encoder.backbone.device
         self.precision = resolve_precision(precision, self.device)
+        encoder.eval()
         self._encoder = int8_copy(encoder) if self.precision == "int8" else encoder
 
     def __call__(self, windows: list[np.ndarray]) -> list[np.ndarray]:
-        if self._encoder.training:
-            self._encoder.eval()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"):
             features = self._encoder([torch.from_numpy(window).to(self.device) for window in windows])
         return list(features.cpu().numpy())

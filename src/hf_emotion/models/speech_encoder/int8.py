@@ -31,15 +31,16 @@ class Int8Linear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         # With x = low + step * q:  Wx + b = step * Wq + low * sum(W) + b
-        frames = inputs.reshape(-1, inputs.shape[-1])
+        frames = inputs.reshape(-1, inputs.shape[-1]).float()
         low = frames.amin(-1, keepdim=True)
         step = (frames.amax(-1, keepdim=True) - low).clamp_(min=1e-12) / INPUT_LEVELS
-        levels = (frames - (low - step / 2)).mul_(1 / step).to(torch.uint8).contiguous()
+        scaled = (frames - (low - step / 2)).mul_(1 / step)
+        levels = torch.from_numpy(scaled.numpy().astype("uint8", order="C"))  # torch's own cast is seven times slower
         outputs = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 0, self.packed, self.scale, self.zero_points, None, 1.0, 0, torch.float32, "none", [], ""
         )
         outputs.mul_(step).addcmul_(low, self.row_sums).add_(self.bias)
-        return outputs.view(*inputs.shape[:-1], -1)
+        return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
 
 
 def int8_copy(encoder: SpeechEncoder) -> SpeechEncoder:
