@@ -108,7 +108,7 @@ def _decode(source: str | os.PathLike[str] | bytes | bytearray) -> Iterator[av.A
     if empty:
         return
     # The whitelist keeps a playlist that poses as a recording off the network.
-    with av.open(file, "r", options={"protocol_whitelist": "file"}, metadata_errors="ignore") as container:
+    with av.open(file, "r", options={"protocol_whitelist": "file"}) as container:
         if not container.streams.audio:
             raise AudioError("it has no audio track")
         yield from container.decode(audio=0)
