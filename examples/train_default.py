@@ -12,7 +12,8 @@ from datasets import concatenate_datasets
 
 from hf_emotion import Recipe, load_corpus
 from hf_emotion.corpora.splits import select_rows
-from hf_emotion.training.recognizer import RecognizerTraining, require_no_model
+from hf_emotion.training.outputs import require_no_model
+from hf_emotion.training.recognizer import RecognizerTraining
 
 EMOTIONS = ["angry", "disgusted", "fearful", "happy", "neutral", "sad"]
 LIBRISPEECH_CLIPS = 63  # the first by name; the others are for testing

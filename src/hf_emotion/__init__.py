@@ -4,40 +4,66 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoFeatureExtractor, AutoModelForAudioClassification
+from transformers import (
+    AutoConfig,
+    AutoFeatureExtractor,
+    AutoModelForAudioClassification,
+    AutoModelForTextToWaveform,
+    AutoProcessor,
+)
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .audio.reading import AudioError, read_audio
+from .models.auto import SYNTHESIZERS, load_synthesizer
 from .models.classifier.configuration_emotion_encoder import EmotionEncoderConfig
 from .models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
 from .models.classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
+from .models.codec_tts.configuration_codec_tts import CodecTtsConfig
+from .models.codec_tts.modeling_codec_tts import CodecTtsForConditionalGeneration
+from .models.codec_tts.processing_codec_tts import CodecTtsProcessor
 from .pipelines.recognition import SpeechEmotionRecognitionPipeline
+from .pipelines.synthesis import EmotionalTextToSpeechPipeline
 
 __version__ = "0.1.0"
 
 DEFAULT_RECOGNIZER = str(Path(__file__).parent / "pretrained" / "recognizer")
+DEFAULT_SYNTHESIZER = "FunAudioLLM/CosyVoice-300M-Instruct"
 
-# These need datasets, evaluate, PEFT or matplotlib, so they load when first used.
+# These need datasets, evaluate, TRL, PEFT or matplotlib, so they load when first used.
 _LAZY = {
+    "EmoDPOConfig": "training.emo_dpo",
+    "EmoDPOTrainer": "training.emo_dpo",
+    "EmoSFTConfig": "training.emo_sft",
+    "EmoSFTTrainer": "training.emo_sft",
     "Recipe": "training.recipe",
     "cross_validate": "evaluation.crossval",
     "evaluate_recognizer": "evaluation.recognition",
+    "SynthesisTest": "evaluation.synthesis",
+    "hold_out_cells": "corpora.cells",
     "load_corpus": "corpora.loading",
     "load_metric": "evaluation.metrics",
     "make_folds": "corpora.splits",
     "plot_confusion": "evaluation.plots",
     "plot_timeline": "evaluation.plots",
+    "preference_groups": "training.preferences",
     "split_corpus": "corpora.splits",
+    "tokenize_corpus": "training.speech_tokens",
     "train_recognizer": "training.recognizer",
 }
 
 __all__ = [
     "DEFAULT_RECOGNIZER",
+    "DEFAULT_SYNTHESIZER",
     "AudioError",
     "EmotionEncoderConfig",
     "EmotionEncoderFeatureExtractor",
     "EmotionEncoderForAudioClassification",
     "SpeechEmotionRecognitionPipeline",
+    "CodecTtsConfig",
+    "CodecTtsForConditionalGeneration",
+    "CodecTtsProcessor",
+    "EmotionalTextToSpeechPipeline",
+    "load_synthesizer",
     "read_audio",
     *_LAZY,
 ]
@@ -52,6 +78,13 @@ def __getattr__(name: str) -> Any:
 AutoConfig.register(EmotionEncoderConfig.model_type, EmotionEncoderConfig)
 AutoFeatureExtractor.register(EmotionEncoderConfig, EmotionEncoderFeatureExtractor)
 AutoModelForAudioClassification.register(EmotionEncoderConfig, EmotionEncoderForAudioClassification)
+for _model in SYNTHESIZERS.values():
+    AutoConfig.register(_model.config_class.model_type, _model.config_class)
+    AutoProcessor.register(_model.config_class, _model.processor_class)
+    AutoModelForTextToWaveform.register(_model.config_class, _model)
+PIPELINE_REGISTRY.register_pipeline(
+    "emotional-text-to-speech", EmotionalTextToSpeechPipeline, pt_model=AutoModelForTextToWaveform, type="text"
+)
 PIPELINE_REGISTRY.register_pipeline(
     "speech-emotion-recognition",
     SpeechEmotionRecognitionPipeline,
@@ -60,4 +93,4 @@ PIPELINE_REGISTRY.register_pipeline(
     type="audio",
 )
 # With this mark, a saved pipeline would copy our source beside the weights and ask for trust_remote_code.
-del SpeechEmotionRecognitionPipeline._registered_impl
+del SpeechEmotionRecognitionPipeline._registered_impl, EmotionalTextToSpeechPipeline._registered_impl

@@ -18,6 +18,7 @@ _ALIASES = {
     "sad": ("sadness",),
     "surprised": ("surprise", "sur", "ps", "pleasant surprise", "pleasant surprised"),
 }
+EMOTIONS = tuple(_ALIASES)
 _CANONICAL = {alias: emotion for emotion, aliases in _ALIASES.items() for alias in (emotion, *aliases)}
 
 

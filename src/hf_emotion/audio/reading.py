@@ -1,6 +1,7 @@
 """The one audio reader: any source in, float32 at 16 kHz out, a block at a time."""
 
 import io
+import math
 import os
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
@@ -45,25 +46,27 @@ def check_channel(channel: object) -> None:
         raise ValueError(f'Unknown channel {channel!r}. Use a number from 0, "each", or leave it out to mix them.')
 
 
-def stream_audio(source: AudioSource, channel: int | str | None = None) -> Iterator[np.ndarray]:
-    """Yield blocks of shape (channels, samples) at 16 kHz, so that a recording of any length fits in memory.
+def stream_audio(
+    source: AudioSource, channel: int | str | None = None, rate: int = SAMPLING_RATE
+) -> Iterator[np.ndarray]:
+    """Yield blocks of shape (channels, samples) at `rate`, so that a recording of any length fits in memory.
 
     `channel` is None for the mean of all channels, a number from 0 for one of them, or "each" for all.
     """
     check_channel(channel)
     samples = 0
     try:
-        for block in _resample(_frames(_unwrap(source))):
+        for block in _resample(_frames(_unwrap(source)), rate):
             if not np.isfinite(block).all():
                 raise AudioError("it holds NaN or infinite samples")
             samples += block.shape[1]
             yield _pick_channel(block, channel)
         if samples == 0:
             raise AudioError("it is empty")
-        if samples < MIN_SECONDS * SAMPLING_RATE:
-            raise AudioError(f"it is too short: {samples / SAMPLING_RATE:.3f} s, and the least is {MIN_SECONDS} s")
+        if samples < MIN_SECONDS * rate:
+            raise AudioError(f"it is too short: {samples / rate:.3f} s, and the least is {MIN_SECONDS} s")
     except av.FFmpegError as error:
-        cause = f"it is damaged after {samples / SAMPLING_RATE:.0f} s" if samples else "it cannot be decoded as audio"
+        cause = f"it is damaged after {samples / rate:.0f} s" if samples else "it cannot be decoded as audio"
         raise AudioError(f"{cause} ({error.strerror})", source_path(source)) from error
     except AudioError as error:
         raise AudioError(error.cause, source_path(source)) from None
@@ -71,9 +74,19 @@ def stream_audio(source: AudioSource, channel: int | str | None = None) -> Itera
         raise AudioError(getattr(error, "strerror", None) or str(error), source_path(source)) from error
 
 
-def read_audio(source: AudioSource, channel: int | None = None) -> np.ndarray:
-    """Read a whole recording as one float32 channel at 16 kHz."""
-    return np.concatenate([block[0] for block in stream_audio(source, channel)])
+def read_audio(
+    source: AudioSource, channel: int | None = None, rate: int = SAMPLING_RATE, max_seconds: float = math.inf
+) -> np.ndarray:
+    """Read a whole recording as one float32 channel. One longer than `max_seconds` is refused, never cut."""
+    blocks, samples = [], 0
+    for block in stream_audio(source, channel, rate):
+        blocks.append(block[0])
+        samples += block.shape[1]
+        if samples > max_seconds * rate:
+            raise AudioError(
+                f"it lasts over {max_seconds:g} s, the limit here; use a shorter clip", source_path(source)
+            )
+    return np.concatenate(blocks)
 
 
 def _unwrap(source: AudioSource) -> AudioSource:
@@ -145,9 +158,9 @@ def _check_rate(hertz: int) -> None:
         raise AudioError(f"its sampling rate is {hertz} Hz; expected {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz")
 
 
-def _resample(frames: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
+def _resample(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[np.ndarray]:
     # The channels stay apart here because FFmpeg's own downmix raises the level.
-    resampler = av.AudioResampler(format="flt", rate=SAMPLING_RATE, frame_size=BLOCK_SECONDS * SAMPLING_RATE)
+    resampler = av.AudioResampler(format="flt", rate=rate, frame_size=BLOCK_SECONDS * rate)
 
     def blocks(frame: av.AudioFrame | None) -> list[np.ndarray]:
         return [block.to_ndarray().reshape(block.samples, -1).T for block in resampler.resample(frame)]

@@ -4,11 +4,13 @@ import argparse
 from dataclasses import fields
 from typing import Any
 
+import torch
 from transformers import AutoModelForAudioClassification
 
 import hf_emotion
 
 from ..models.speech_encoder.embedder import PRECISIONS
+from ..models.synthesizer.sampling import Sampling
 from ..training.recipe import Recipe
 
 _NUMBERS: dict[Any, dict[str, Any]] = {
@@ -44,14 +46,34 @@ def recipe_from(args: argparse.Namespace) -> Recipe:
 
 def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", help="renormalise over these classes, as in angry,neutral")
-    parser.add_argument("--device", help="such as cpu, cuda or mps (default: the best one present)")
+    add_device_argument(parser)
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is int8 on an x86 processor")
 
 
 def recognizer_from(args: argparse.Namespace) -> hf_emotion.SpeechEmotionRecognitionPipeline:
     name = hf_emotion.DEFAULT_RECOGNIZER if args.model == "default" else args.model
     model = AutoModelForAudioClassification.from_pretrained(name, trust_remote_code=False)
+    return hf_emotion.SpeechEmotionRecognitionPipeline(model, args.precision, device=device_from(args))
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu, cuda or mps (default: the best one present)")
+
+
+def device_from(args: argparse.Namespace) -> str | None:
     try:
-        return hf_emotion.SpeechEmotionRecognitionPipeline(model, args.precision, device=args.device)
+        torch.empty(0, device=args.device)
     except (RuntimeError, AssertionError) as error:  # what torch raises for a device that it lacks
         raise ValueError(f"Cannot use the device {args.device!r}: {error}") from error
+    return args.device
+
+
+def add_sampling_arguments(parser: Any) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="another seed gives another take (default: 0)")
+    for field in fields(Sampling):
+        parser.add_argument("--" + field.name.replace("_", "-"), type=field.type, help="(default: the model's)")
+
+
+def sampling_from(args: argparse.Namespace) -> dict[str, Any]:
+    names = ["seed", *(field.name for field in fields(Sampling))]
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}

@@ -1,31 +1,82 @@
-"""Score a trained model on a corpus."""
+"""Score a trained model on a corpus, with the measures that suit its job."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
 import hf_emotion
 
-from .arguments import add_corpus_arguments, add_inference_arguments, corpus_from, recognizer_from
-from .output import print_scores
+from ..models.auto import is_synthesizer
+from .arguments import (
+    add_corpus_arguments,
+    add_inference_arguments,
+    add_sampling_arguments,
+    corpus_from,
+    device_from,
+    recognizer_from,
+    sampling_from,
+)
+from .output import print_json, print_scores, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a folder, a Hub id, or 'default' for the bundled model")
+    parser.add_argument("model", help="a folder, a Hub id, or 'default' for the bundled recogniser")
     add_corpus_arguments(parser)
-    parser.add_argument("--split", help="a split, or all (default: test if the corpus has one, else all)")
+    parser.add_argument("--split", help="a split, or all (default: test if there is one, else all)")
     parser.add_argument("--speakers", help="only these speakers, as in 13,14,15")
-    parser.add_argument("--condition", help="degrade each clip first: telephone, or noise (white, 20 dB SNR)")
-    parser.add_argument("-o", "--output-dir", metavar="DIR", help="save each clip's prediction and a confusion matrix")
+    parser.add_argument("-o", "--output-dir", metavar="DIR", help="save the scores and each clip's result")
+    group = parser.add_argument_group("for a recogniser")
+    group.add_argument("--condition", help="degrade each clip first: telephone, or noise (white, 20 dB SNR)")
     add_inference_arguments(parser)
+    group = parser.add_argument_group("for a synthesiser")
+    group.add_argument("--judge", default="default", help="the recogniser that names the emotion (the bundled one)")
+    group.add_argument("--asr-model", default="openai/whisper-base", help="for WER, or none (default: %(default)s)")
+    group.add_argument("--language", help="of the texts, such as en (default: Whisper guesses)")
+    group.add_argument("--embedding-model", help="the recogniser behind emotion similarity (default: the judge)")
+    group.add_argument("--samples", type=int, default=1, help="how often each clip is spoken (default: 1)")
+    add_sampling_arguments(group)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.model != "default" and is_synthesizer(args.model):
+        return _synthesizer(args)
+    corpus = _selected(corpus_from(args), args)
+    scores = hf_emotion.evaluate_recognizer(recognizer_from(args), corpus, args.labels, args.condition, args.output_dir)
+    return print_scores(scores, args.json)
+
+
+def _selected(corpus: Any, args: argparse.Namespace) -> Any:
     from ..corpora.splits import column, select_rows
 
-    corpus = corpus_from(args)
     split = args.split or ("test" if "test" in column(corpus, "split") else "all")
     if split != "all":
         corpus = select_rows(corpus, "split", [split])
     if args.speakers:
         corpus = select_rows(corpus, "speaker", [name.strip() for name in args.speakers.split(",")])
-    scores = hf_emotion.evaluate_recognizer(recognizer_from(args), corpus, args.labels, args.condition, args.output_dir)
-    return print_scores(scores, args.json)
+    return corpus
+
+
+def _synthesizer(args: argparse.Namespace) -> int:
+    from ..corpora.cells import with_saved_splits
+    from ..evaluation.synthesis import score_table
+
+    if args.condition or args.labels:
+        raise ValueError("--condition and --labels are for recognisers.")
+    device, model = device_from(args), hf_emotion.load_synthesizer(args.model)
+    corpus = _selected(with_saved_splits(corpus_from(args), args.model), args)
+    judge, embedder = (
+        hf_emotion.DEFAULT_RECOGNIZER if n == "default" else n for n in (args.judge, args.embedding_model)
+    )
+    asr_model = None if args.asr_model == "none" else args.asr_model
+    test = hf_emotion.SynthesisTest(corpus, model.processor, judge, asr_model, embedder, args.language, device)
+    scores = test.score(model, args.samples, output_dir=args.output_dir, **sampling_from(args))
+    ceiling = test.ceiling(model, args.output_dir and Path(args.output_dir, "ceiling"))
+    del scores["results"], ceiling["results"]
+    if args.json:
+        print_json(scores | {"ceiling": ceiling})
+    else:
+        print_table(*score_table({"model": scores, "round trip": ceiling}))
+        recalls = [[name, f"{value:.1%}", f"{ceiling['recall'][name]:.1%}"] for name, value in scores["recall"].items()]
+        print()
+        print_table(("recognised", "model", "round trip"), recalls)
+    return 1 if test.dropped else 0

@@ -7,6 +7,7 @@ from datasets import Dataset
 
 from ..tables import column_key
 
+SPLIT_NAMES = ("train", "validation", "test")
 DEFAULT_FOLDS = 5
 VALIDATION_SHARE = 0.15
 
@@ -31,18 +32,24 @@ def speaker_groups(corpus: Dataset) -> np.ndarray:
     return np.unique(names, return_inverse=True)[1]
 
 
+def given_splits(corpus: Dataset) -> np.ndarray:
+    """Each row's split. A row without one trains."""
+    given = np.array([name or "train" for name in column(corpus, "split")])
+    if unknown := sorted(set(given.tolist()) - set(SPLIT_NAMES)):
+        raise ValueError(f"Unknown splits {unknown}. The valid ones are: {', '.join(SPLIT_NAMES)}.")
+    if "train" not in given:
+        raise ValueError("The corpus has no rows in the split 'train'.")
+    return given
+
+
 def split_corpus(corpus: Dataset, seed: int = 0) -> dict[str, np.ndarray]:
     """The rows of "train", "validation" and "test".
 
     The corpus's own `split` is checked and kept; rows without one train. Where it has no validation rows, about
     15% of the training speakers are set aside, as far as that leaves every emotion in training.
     """
-    given = np.array([name or "train" for name in column(corpus, "split")])
-    splits = {name: np.flatnonzero(given == name) for name in ("train", "validation", "test")}
-    if unknown := sorted(set(given.tolist()) - set(splits)):
-        raise ValueError(f"Unknown splits {unknown}. The valid ones are: {', '.join(splits)}.")
-    if not len(splits["train"]):
-        raise ValueError("The corpus has no rows in the split 'train'.")
+    given = given_splits(corpus)
+    splits = {name: np.flatnonzero(given == name) for name in SPLIT_NAMES}
     _check_disjoint(corpus, splits, "splits")
     if not len(splits["validation"]):
         splits["validation"] = hold_out(corpus, splits["train"], seed)

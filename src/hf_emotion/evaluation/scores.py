@@ -59,6 +59,14 @@ def ccc_scores(
     return {"ccc": float(ccc(sums.sum(0))), "ccc_interval": _interval(ccc, sums, speakers)}
 
 
+def ratio_scores(name: str, amounts: Sequence[float], counts: Sequence[float], groups: Sequence[Any]) -> dict:
+    """The sum of `amounts` over the sum of `counts`, with its interval from resampling `groups`."""
+    numbers = _groups(groups, len(amounts))
+    sums = np.stack([np.bincount(numbers, amounts), np.bincount(numbers, counts)], axis=1)
+    interval = _interval(lambda total: total[0] / total[1], sums, groups)
+    return {name: float(sums[:, 0].sum() / sums[:, 1].sum()), f"{name}_interval": interval}
+
+
 def calibration_error(confidence: Sequence[float], correct: Sequence[bool]) -> float:
     """The mean gap between confidence and accuracy, over ten equal bins of confidence."""
     bins = np.minimum(np.multiply(confidence, 10).astype(int), 9)

@@ -18,6 +18,7 @@ from ..models.classifier.verdict import Verdict, score_windows
 from ..models.speech_encoder.embedder import Embedder, resolve_precision
 from ..models.workers import Workers
 from .inputs import is_collection, recordings
+from .options import check_options
 
 Result = dict[str, Any]
 
@@ -97,17 +98,11 @@ class SpeechEmotionRecognitionPipeline(Pipeline):
         return results()  # an inner generator, so that bad options are refused at the call
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
-        valid = [field.name for field in fields(Options)]
-        if unknown := [name for name in options if name not in valid]:
-            raise ValueError(f"Unknown options {unknown}. The valid ones are: {', '.join(valid)}.")
+        check_options(options, [field.name for field in fields(Options)])
         chosen = Options(**options)
         check_channel(chosen.channel)
         if not 0 <= chosen.min_confidence <= 1:
             raise ValueError(f"min_confidence is a probability from 0 to 1, not {chosen.min_confidence}.")
-        if chosen.on_error not in ("raise", "report"):
-            raise ValueError(f"Unknown on_error {chosen.on_error!r}. The valid ones are: raise, report.")
-        if chosen.batch_size is not None and chosen.batch_size < 1:
-            raise ValueError(f"batch_size is at least 1, not {chosen.batch_size}.")
         if chosen.labels is not None:
             options["labels"] = select_labels(chosen.labels, self.model.config.labels)
         if chosen.segments is not None:

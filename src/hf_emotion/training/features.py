@@ -1,24 +1,23 @@
 """Pooled features of a corpus's windows, computed once and kept on disk."""
 
 import hashlib
-import io
-import sqlite3
-import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
 from ..audio.degradation import random_conditions
-from ..audio.reading import SAMPLING_RATE, AudioError, AudioSource, source_path, stream_audio
+from ..audio.reading import SAMPLING_RATE, AudioError, AudioSource, read_audio
 from ..audio.speech import find_speech
 from ..models.speech_encoder.embedder import Embedder
 from ..models.speech_encoder.modeling_speech_encoder import SpeechEncoder
 from ..models.workers import Workers
+from .store import ArrayStore
 
 FEATURE_VERSION = 1  # raise it with any change to windows, augmentation or pooling
 MAX_CLIP_MINUTES = 30
@@ -36,13 +35,7 @@ class ClipFeatures:
 
 def read_clip(source: AudioSource) -> np.ndarray:
     """Read a labelled clip whole."""
-    blocks, samples = [], 0
-    for block in stream_audio(source):
-        blocks.append(block[0])
-        samples += block.shape[1]
-        if samples > MAX_CLIP_MINUTES * 60 * SAMPLING_RATE:
-            raise AudioError(f"a labelled clip may last {MAX_CLIP_MINUTES} minutes; split it", source_path(source))
-    return np.concatenate(blocks)
+    return read_audio(source, max_seconds=MAX_CLIP_MINUTES * 60)
 
 
 def clip_windows(samples: np.ndarray, copy: int = 0) -> tuple[list[np.ndarray], bool]:
@@ -73,25 +66,17 @@ class FeatureCache:
 
     def features(self, sources: Sequence[AudioSource], copies: int = 0) -> Iterator[list[ClipFeatures] | AudioError]:
         """For each source, the clip and its augmented copies; or the reason why it cannot be read."""
-        lock = threading.Lock()
-        database = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
-        database.execute("PRAGMA synchronous = NORMAL")
-        database.execute("PRAGMA journal_mode = WAL")
-        database.execute("CREATE TABLE IF NOT EXISTS clips (key TEXT PRIMARY KEY, arrays BLOB)")
 
-        def one_copy(samples: np.ndarray, copy: int) -> ClipFeatures:
-            key = f"{hashlib.sha256(samples.tobytes()).hexdigest()}/{copy}"
-            with lock:
-                stored = database.execute("SELECT arrays FROM clips WHERE key = ?", (key,)).fetchone()
-            if stored:
-                return _from_arrays(np.load(io.BytesIO(stored[0])))
+        def encode(samples: np.ndarray, copy: int) -> dict[str, Any]:
             windows, has_speech = clip_windows(samples, copy)
             seconds = np.array([len(window) / SAMPLING_RATE for window in windows])
-            clip = ClipFeatures(np.stack([row for _, row in workers.map_windows(windows)]), seconds, has_speech)
-            np.savez(buffer := io.BytesIO(), **vars(clip))
-            with lock:
-                database.execute("INSERT OR REPLACE INTO clips VALUES (?, ?)", (key, buffer.getvalue()))
-            return clip
+            return vars(ClipFeatures(np.stack([row for _, row in workers.map_windows(windows)]), seconds, has_speech))
+
+        def one_copy(samples: np.ndarray, copy: int) -> ClipFeatures:
+            arrays = store.fetch(
+                f"{hashlib.sha256(samples.tobytes()).hexdigest()}/{copy}", lambda: encode(samples, copy)
+            )
+            return ClipFeatures(arrays["features"], arrays["seconds"], bool(arrays["has_speech"]))
 
         def all_copies(source: AudioSource) -> list[ClipFeatures] | AudioError:
             try:
@@ -100,10 +85,6 @@ class FeatureCache:
                 return error
             return [one_copy(samples, copy) for copy in range(copies + 1)]
 
-        with closing(database), Workers(self._embedder, self._embedder.device) as workers:
+        with closing(ArrayStore(self.path)) as store, Workers(self._embedder, self._embedder.device) as workers:
             clips = workers.map_recordings(all_copies, sources)
             yield from tqdm(clips, "Encoding", len(sources), unit="clip", disable=None)
-
-
-def _from_arrays(arrays: Mapping[str, np.ndarray]) -> ClipFeatures:
-    return ClipFeatures(arrays["features"], arrays["seconds"], bool(arrays["has_speech"]))

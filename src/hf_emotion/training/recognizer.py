@@ -26,11 +26,10 @@ from ..models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioC
 from ..models.classifier.verdict import Verdict, score_windows
 from ..tables import parse_number
 from .features import ClipFeatures, FeatureCache
+from .outputs import require_no_model
 from .recipe import Recipe
 from .ridge import Examples, fit_linear
 from .tuning import ClipDataset, tune
-
-MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin")
 
 logger = logging.getLogger(__name__)
 
@@ -166,11 +165,6 @@ def _predict(model: Recognizer, clip: ClipFeatures) -> dict[str, Any]:
         for window, seconds in zip(score_windows(model, clip.features), clip.seconds, strict=True):
             verdict.add(window, seconds)
     return verdict.result()
-
-
-def require_no_model(folder: Path) -> None:
-    if any(any(folder.glob(pattern)) for pattern in MODEL_FILES):
-        raise FileExistsError(f"{folder} already holds a model. Choose another folder, or pass --overwrite.")
 
 
 def train_recognizer(

@@ -15,6 +15,7 @@ from ..audio.reading import AudioSource
 from ..models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
 from ..models.classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
 from .features import clip_windows, read_clip
+from .outputs import last_checkpoint
 from .recipe import Recipe
 from .ridge import best_scale
 
@@ -91,10 +92,7 @@ def tune(
         trainer.remove_callback(callback)
     if sys.stderr.isatty():
         trainer.add_callback(_Progress)
-    # The state is written last, so a checkpoint that has it is whole.
-    whole = [path.parent for path in checkpoints.glob("checkpoint-*/trainer_state.json")]
-    last = max(whole, key=lambda path: int(path.name.partition("-")[2]), default=None)
-    trainer.train(resume_from_checkpoint=last and str(last))
+    trainer.train(resume_from_checkpoint=last_checkpoint(checkpoints))
 
     held_out = trainer.predict(validation, ignore_keys=["ratings", "embeddings"])
     logits, labels, weights = (torch.from_numpy(np.asarray(x)) for x in (held_out.predictions, *held_out.label_ids))

@@ -14,12 +14,11 @@ from transformers import initialization as init
 from transformers.utils import CONFIG_NAME, ModelOutput, cached_file
 
 from ...emotions import RATINGS
-from ..speech_encoder.modeling_speech_encoder import SpeechEncoder, require_all_weights
+from ..loading import HUB_OPTIONS, require_all_weights
+from ..speech_encoder.modeling_speech_encoder import SpeechEncoder
 from .configuration_emotion_encoder import EmotionEncoderConfig
 from .heads import EmotionHeads, ccc_loss, class_loss
 from .processing_emotion_encoder import EmotionEncoderFeatureExtractor
-
-_ENCODER_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
 
 
 @dataclass
@@ -88,7 +87,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
         require_all_weights(name, report)
         if model.config.heads_only:
-            model._attach_encoder(**{key: kwargs[key] for key in _ENCODER_OPTIONS if key in kwargs})
+            model._attach_encoder(**{key: kwargs[key] for key in HUB_OPTIONS if key in kwargs})
         return (model, report) if wants_report else model
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False, **kwargs: Any) -> None:

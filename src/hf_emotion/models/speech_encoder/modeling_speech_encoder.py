@@ -1,18 +1,17 @@
 """A pretrained speech encoder, cut to the layers that are used and pooled over time."""
 
 import copy
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.utils import logging
 
 from ...audio.reading import SAMPLING_RATE
 from ...audio.speech import MAX_WINDOW_FRAMES
 from ...audio.voice_activity import FRAME_SAMPLES
+from ..loading import quiet_loading, require_all_weights
 from .backbones import family_of
 
 LEVEL_RMS = 0.05
@@ -71,25 +70,6 @@ def cut_config(config: PreTrainedConfig, layers: Sequence[int]) -> PreTrainedCon
     config = copy.deepcopy(config)
     family.cut(config, max(layers))
     return config
-
-
-def require_all_weights(name: object, report: dict[str, Any]) -> None:
-    """transformers fills missing weights with random numbers and only warns."""
-    if missing := sorted(report["missing_keys"]):
-        raise OSError(
-            f"{name} is missing {len(missing)} weights ({', '.join(missing[:3])}), so its scores would be random. "
-            "Download or save the checkpoint again."
-        )
-
-
-@contextmanager
-def quiet_loading() -> Iterator[None]:
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
 
 
 def _level(clip: Tensor) -> Tensor:

@@ -1,0 +1,65 @@
+"""Splits for synthesis, which speaks in the voices that it trained on: whole (speaker, sentence, emotion) cells."""
+
+import hashlib
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset
+
+from .splits import column, given_splits
+
+SPLITS_FILE = "held_out.json"
+
+
+def hold_out_cells(corpus: Dataset, test_share: float = 0.05, validation_share: float = 0.05, seed: int = 0) -> Dataset:
+    """Fill in `split`, so that all takes of a cell lie on one side. A corpus's own split is checked and kept.
+
+    Every speaker and emotion stays in training, from which any split that the corpus lacks is drawn.
+    """
+    if not (min(test_share, validation_share) >= 0 and test_share + validation_share < 1):
+        raise ValueError(f"The held-out shares must be 0 or more, and sum below 1: {test_share}, {validation_share}.")
+    cells = list(zip(*(column(corpus, name) for name in ("speaker", "sentence", "emotion")), strict=True))
+    homes: dict[tuple, str] = {}
+    for cell, split in zip(cells, given_splits(corpus).tolist(), strict=True):
+        if homes.setdefault(cell, split) != split and cell[1] is not None:
+            raise ValueError(f"Takes of {cell} are in the splits {homes[cell]!r} and {split!r}. Keep them in one.")
+    training = sorted((cell for cell, split in homes.items() if split == "train"), key=repr)
+    left = Counter(part for cell in training for part in _parts(cell))
+    order = [training[index] for index in np.random.default_rng(seed).permutation(len(training))]
+    for split, share in {"test": test_share, "validation": validation_share}.items():
+        wanted = 0 if split in homes.values() or not share else max(round(share * len(order)), 1)
+        for cell in order:
+            if wanted and homes[cell] == "train" and all(left[part] > 1 for part in _parts(cell)):
+                homes[cell], wanted = split, wanted - 1
+                left.subtract(_parts(cell))
+    return corpus.remove_columns("split").add_column("split", pa.array([homes[cell] for cell in cells]))
+
+
+def _parts(cell: tuple) -> list[tuple]:
+    return [("speaker", cell[0]), ("emotion", cell[2])]
+
+
+def save_splits(corpus: Dataset, folder: Path) -> None:
+    """Record beside a model which clips it did not train on, so that it can be tested on them later."""
+    splits = dict(zip(column(corpus, "id"), column(corpus, "split"), strict=True))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / SPLITS_FILE).write_text(
+        json.dumps({_key(name): split for name, split in splits.items() if split != "train"})
+    )
+
+
+def with_saved_splits(corpus: Dataset, model: str | os.PathLike[str]) -> Dataset:
+    """The corpus with the splits that `save_splits` put in a model's folder, if they are of this corpus."""
+    saved = json.loads(path.read_text()) if (path := Path(model, SPLITS_FILE)).is_file() else {}
+    keys = [_key(name) for name in column(corpus, "id")]
+    if not saved or not saved.keys() <= set(keys):
+        return corpus
+    return corpus.remove_columns("split").add_column("split", pa.array([saved.get(key, "train") for key in keys]))
+
+
+def _key(clip_id: str) -> str:
+    return hashlib.sha256(clip_id.encode(errors="replace")).hexdigest()[:16]  # an id may be a private path

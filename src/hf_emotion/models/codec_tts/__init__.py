@@ -1,0 +1,1 @@
+"""A synthesiser made of any causal language model and the Mimi codec."""

@@ -1,0 +1,108 @@
+"""Speech from any causal language model, as the tokens of a neural codec."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer, DynamicCache, LlamaConfig, PreTrainedModel
+from transformers import initialization as init
+
+from ..loading import quiet_loading, require_all_weights
+from ..synthesizer.modeling_synthesizer import SpeechSynthesizer, run_decoder
+from .configuration_codec_tts import CodecTtsConfig
+from .processing_codec_tts import CodecTtsProcessor, train_tokenizer
+from .speech_layers import SpeechHead, SpeechInput
+
+MIMI = "kyutai/mimi"
+HEAD_WIDTH = 64
+
+
+class CodecTtsForConditionalGeneration(SpeechSynthesizer):
+    """A language model's body between new layers for the codec's tokens. Its text output layer is left out."""
+
+    config_class = CodecTtsConfig
+    processor_class = CodecTtsProcessor
+    code_vectors: Tensor
+
+    def __init__(self, config: CodecTtsConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
+        self.speech_input, self.speech_head = SpeechInput(config), SpeechHead(config)
+        self.register_buffer(
+            "code_vectors", torch.ones(config.frame_tokens, config.speech_vocab_size, config.code_size)
+        )
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear):
+            init.normal_(module.weight, std=0.2 * module.in_features**-0.5)
+            init.zeros_(module.bias)
+        else:
+            super()._init_weights(module)
+
+    @classmethod
+    def from_language_model(
+        cls, name: str | os.PathLike[str], codec: str = MIMI, codebooks: int = 8, **options: Any
+    ) -> Self:
+        """Put new speech layers on a pretrained causal language model. `options` go to `CodecTtsConfig`."""
+        with quiet_loading():  # the text output layer would be listed as unexpected
+            backbone, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        require_all_weights(name, report)
+        return cls._assemble(backbone, AutoTokenizer.from_pretrained(name), codec, codebooks, options)
+
+    @classmethod
+    def from_scratch(
+        cls,
+        texts: Sequence[str],
+        layers: int = 4,
+        width: int = 256,
+        codec: str = MIMI,
+        codebooks: int = 8,
+        **options: Any,
+    ) -> Self:
+        """A small new Llama. Its tokenizer is learned from `texts`, one for each training clip, and reads any text."""
+        tokenizer = train_tokenizer(texts)
+        body = LlamaConfig(
+            vocab_size=len(tokenizer),
+            hidden_size=width,
+            intermediate_size=3 * width,
+            num_hidden_layers=layers,
+            num_attention_heads=max(width // HEAD_WIDTH, 1),
+        )
+        return cls._assemble(AutoModel.from_config(body), tokenizer, codec, codebooks, options)
+
+    @classmethod
+    def _assemble(cls, backbone: Any, tokenizer: Any, codec: str, codebooks: int, options: dict[str, Any]) -> Self:
+        processor = CodecTtsProcessor.from_codec(tokenizer, codec, codebooks)
+        vectors = processor.code_vectors()
+        sizes = dict(zip(("frame_tokens", "speech_vocab_size", "code_size"), vectors.shape, strict=True))
+        defaults = {"position_tokens": codebooks, "attn_implementation": backbone.config._attn_implementation}
+        config = CodecTtsConfig(text_config=backbone.config, **defaults | sizes | options)
+        model = cls(config, backbone)
+        model.code_vectors.copy_(vectors)
+        model.processor = processor
+        return model.eval()
+
+    def lora_options(self) -> dict[str, Any]:
+        kinds = ("Linear", "Conv1D")
+        layers = [
+            name for name, layer in self.backbone.named_modules(prefix="backbone") if type(layer).__name__ in kinds
+        ]
+        return {"target_modules": layers, "modules_to_save": ["speech_input", "speech_head"]}
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.backbone.get_input_embeddings()
+
+    def embed_prompts(self, input_ids: Tensor, lengths: list[int], **voices: Tensor | None) -> list[Tensor]:
+        return [row[:length] for row, length in zip(self.get_input_embeddings()(input_ids), lengths, strict=True)]
+
+    def embed_speech(self, speech_ids: Tensor, start: int) -> Tensor:
+        return self.speech_input(self.code_vectors, speech_ids, start)
+
+    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: DynamicCache | None) -> Tensor:
+        return run_decoder(self.backbone, inputs, mask, cache)
+
+    def speech_logits(self, hidden: Tensor, earlier: Tensor) -> Tensor:
+        return self.speech_head(self.code_vectors, hidden, earlier)

@@ -1,0 +1,75 @@
+"""What every model needs when it loads a checkpoint."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from transformers.utils import cached_file, logging
+
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A folder or a Hub repository, whose files are fetched one by one when they are needed."""
+
+    name: str
+    revision: str | None = None
+    subfolder: str = ""
+    options: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, name: str | os.PathLike[str], **kwargs: Any) -> Self:
+        """`kwargs` are those of `from_pretrained`."""
+        where = str(Path(name).resolve() if Path(name).is_dir() else name)
+        if not Path(name).is_dir() and (Path(name).is_absolute() or where.startswith(".")):
+            raise FileNotFoundError(f"There is no model folder {where}.")
+        options = {key: kwargs[key] for key in HUB_OPTIONS if key in kwargs}
+        return cls(where, kwargs.get("revision"), kwargs.get("subfolder") or "", options)
+
+    @property
+    def address(self) -> dict[str, Any]:
+        """What may be saved to find this source again: no token is in it."""
+        return {"name": self.name, "revision": self.revision, "subfolder": self.subfolder}
+
+    def arguments(self, subfolder: str = "") -> dict[str, Any]:
+        """The keywords with which `from_pretrained(self.name, ...)` reads from here."""
+        path = "/".join(filter(None, [self.subfolder, subfolder]))
+        return self.options | {"revision": self.revision or "main", "subfolder": path}
+
+    def pinned(self, file: str) -> Self:
+        """The commit that holds `file` now, so that files which are fetched later match it."""
+        if Path(self.name).is_dir():
+            return self
+        return replace(self, revision=self.require(file).parents[len(Path(self.subfolder, file).parts) - 1].name)
+
+    def find(self, file: str) -> Path | None:
+        path = cached_file(self.name, file, _raise_exceptions_for_missing_entries=False, **self.arguments())
+        return None if path is None else Path(path)
+
+    def require(self, file: str) -> Path:
+        if (path := self.find(file)) is None:
+            raise FileNotFoundError(f"{self.name} has no {file}. Download or save the whole model again.")
+        return path
+
+
+def require_all_weights(name: object, report: dict[str, Any]) -> None:
+    """transformers fills missing weights with random numbers and only warns."""
+    if missing := sorted(report["missing_keys"]):
+        raise OSError(
+            f"{name} is missing {len(missing)} weights ({', '.join(missing[:3])}), so its scores would be random. "
+            "Download or save the checkpoint again."
+        )
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)

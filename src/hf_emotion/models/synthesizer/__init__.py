@@ -1,0 +1,1 @@
+"""The interface of a speech-token synthesiser: all that the trainers, the pipeline and the evaluation know."""

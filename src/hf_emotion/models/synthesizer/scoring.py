@@ -1,0 +1,39 @@
+"""How well a language model's logits fit the speech tokens that were really said."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from transformers.utils import ModelOutput
+
+NO_TOKEN = -100
+
+
+@dataclass
+class SpeechScores(ModelOutput):
+    """`loss` is the mean KL loss per token. The rest are sums over each sequence's speech tokens and its stop token."""
+
+    loss: Tensor | None = None
+    logps: Tensor | None = None
+    kl: Tensor | None = None
+    entropy: Tensor | None = None
+    mean_logits: Tensor | None = None
+    correct: Tensor | None = None
+    tokens: Tensor | None = None
+
+
+def token_scores(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
+    """For logits of shape (tokens, classes), a column for each sum in `SpeechScores`."""
+    logps = logits.float().log_softmax(-1)
+    target = logps.gather(1, targets[:, None])[:, 0]
+    kl = -target
+    if smoothing:
+        # KL(q ‖ p), where q gives 1 - ε to the target and ε / (C - 1) to each other class
+        other = smoothing / (logits.shape[1] - 1)
+        q_log_q = (1 - smoothing) * math.log(1 - smoothing) + smoothing * math.log(other)
+        kl = q_log_q - (1 - smoothing - other) * target - other * logps.sum(-1)
+    with torch.no_grad():
+        entropy = -logps.exp().mul_(logps).sum(-1)
+        watched = entropy, logits.float().mean(-1), (target == logps.amax(-1)).float(), torch.ones_like(target)
+    return torch.stack([target, kl, *watched], dim=1)

@@ -1,0 +1,22 @@
+"""A recogniser that knows a synthesis corpus's own voices and emotions."""
+
+from pathlib import Path
+
+import pyarrow as pa
+from datasets import Dataset
+
+from ..corpora.splits import select_rows
+from .recipe import Recipe
+from .recognizer import train_recognizer
+
+
+def fit_judge(corpus: Dataset, folder: Path, encoder: str = Recipe.encoder) -> Path:
+    """Fit a linear recogniser on the real clips of the split "train", unless `folder` already holds it."""
+    if not (folder / "validation.json").exists():
+        clips = select_rows(corpus, "split", ["train"]).remove_columns("speaker")
+        # It will hear the voices that it was fitted on, so its penalty is chosen on other clips, not other speakers.
+        clips = clips.add_column("speaker", pa.nulls(len(clips), pa.string()))
+        train_recognizer(
+            clips, folder, Recipe(encoder=encoder, tuning="ridge", augment=0), heads_only=True, overwrite=True
+        )
+    return folder

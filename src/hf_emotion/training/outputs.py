@@ -1,0 +1,16 @@
+"""Output folders: a model in one is kept, and a checkpoint in one is resumed."""
+
+from pathlib import Path
+
+MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "llm.pt")
+
+
+def require_no_model(folder: str | Path) -> None:
+    if any(any(Path(folder).glob(pattern)) for pattern in MODEL_FILES):
+        raise FileExistsError(f"{folder} already holds a model. Choose another folder, or pass --overwrite.")
+
+
+def last_checkpoint(folder: str | Path) -> str | None:
+    """The state is written last, so a checkpoint that has it is whole."""
+    whole = [path.parent for path in Path(folder).glob("checkpoint-*/trainer_state.json")]
+    return str(max(whole, key=lambda path: int(path.name.partition("-")[2]))) if whole else None
