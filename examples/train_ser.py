@@ -7,6 +7,7 @@ accelerate launch examples/train_ser.py --corpus my_clips.csv --tuning lora --ou
 import json
 from dataclasses import dataclass, field
 
+import torch
 from accelerate import PartialState
 from transformers import HfArgumentParser
 
@@ -25,7 +26,7 @@ class ScriptArguments:
 
 def main() -> None:
     args, recipe = HfArgumentParser((ScriptArguments, Recipe)).parse_args_into_dataclasses()
-    with PartialState().main_process_first():
+    with PartialState(cpu=not torch.accelerator.is_available()).main_process_first():
         corpus = load_corpus(args.corpus, args.root, rating_range=args.rating_range)
     scores = train_recognizer(corpus, args.output_dir, recipe, heads_only=args.heads_only, overwrite=args.overwrite)
     PartialState().print(json.dumps(scores))

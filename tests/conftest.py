@@ -1,6 +1,5 @@
 import os
 import tempfile
-from pathlib import Path
 
 _CACHES = tempfile.TemporaryDirectory()
 os.environ |= {"HF_ASSETS_CACHE": _CACHES.name, "HF_METRICS_CACHE": _CACHES.name, "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -9,7 +8,8 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from helpers import ROOT, SAMPLE, write_audio
+from cosyvoice_files import published_folder
+from helpers import SAMPLE, outside_data, write_audio
 from hypothesis import settings
 from scipy import signal
 
@@ -47,10 +47,7 @@ ENCODERS = {
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("HF_EMOTION_TEST_DATA", ROOT.parent / "shared")) / "data"
-    if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the corpora in $HF_EMOTION_TEST_DATA/data")
-    return folder
+    return outside_data("data")
 
 
 @pytest.fixture(scope="session")
@@ -95,6 +92,42 @@ def manifest(tmp_path_factory, speech):
             lines.append(f"{name},s{speaker},{emotion},{arousal}")
     (folder / "clips.csv").write_text("\n".join(lines))
     return folder / "clips.csv"
+
+
+@pytest.fixture(scope="session")
+def codec(tmp_path_factory):
+    """A tiny Mimi with random weights and 16 codes a codebook."""
+    torch.manual_seed(0)
+    sizes = {
+        "hidden_size": 16,
+        "upsample_groups": 16,
+        "num_filters": 2,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+    }
+    codes = {"codebook_size": 16, "codebook_dim": 8, "vector_quantization_hidden_dimension": 8, "num_quantizers": 8}
+    model = transformers.MimiModel(
+        transformers.MimiConfig(**sizes, **codes, num_attention_heads=2, num_key_value_heads=2)
+    )
+    for name, buffer in model.named_buffers():
+        if name.endswith("embed_sum"):
+            buffer.copy_(torch.nn.functional.normalize(torch.randn_like(buffer)))
+    model.save_pretrained(folder := tmp_path_factory.mktemp("codec"))
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def spoken(manifest):
+    """The manifest's clips with texts: each speaker says three sentences in both emotions."""
+    header, *lines = manifest.read_text().splitlines()
+    texts = [f"{line},Say {('one', 'two', 'three')[int(line[2])]}." for line in lines]
+    manifest.with_name("spoken.csv").write_text("\n".join([f"{header},text", *texts]))
+    return manifest.with_name("spoken.csv")
+
+
+@pytest.fixture(scope="session")
+def cosyvoices(tmp_path_factory):
+    return {version: published_folder(tmp_path_factory.mktemp("cosyvoice"), version) for version in (1, 2)}
 
 
 @pytest.fixture

@@ -1,8 +1,16 @@
+import itertools
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import av
 import numpy as np
+import pytest
+import torch
+
+import hf_emotion
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "examples" / "sample.flac"
@@ -35,3 +43,44 @@ def silence(seconds):
 
 def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def outside_data(name):
+    folder = Path(os.environ.get("HF_EMOTION_TEST_DATA", ROOT.parent / "shared")) / name
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs $HF_EMOTION_TEST_DATA/{name}")
+    return folder
+
+
+def launch(processes, script, *arguments):
+    """Run a script in real processes, and return what it prints."""
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        processes,
+    ]
+    command = [sys.executable, *(torchrun if processes > 1 else []), script, *arguments]
+    return subprocess.check_output([str(part) for part in command], text=True, timeout=600)
+
+
+def tiny_synthesizer(codec, codebooks=2, **options):
+    """An untrained model whose weights are large enough for every input to matter."""
+    torch.manual_seed(0)
+    model = hf_emotion.CodecTtsForConditionalGeneration.from_scratch([], 2, 16, codec, codebooks, **options)
+    for weight in model.parameters():
+        weight.data += 0.2 * torch.randn_like(weight)
+    model.learn(token_clips())
+    return model
+
+
+def token_clips(sentences=("Say one.", "Say seventeen.")):
+    """Tokenised clips of several lengths, for the tiny codec."""
+    rng, clips = np.random.default_rng(0), []
+    for speaker, text, emotion in itertools.product(["Ann", "Bo"], sentences, ["angry", "happy", "sad"]):
+        clip = {"id": str(len(clips)), "speaker": speaker, "text": text, "sentence": text, "emotion": emotion}
+        clips.append(clip | {"split": "train", "speech_ids": rng.integers(16, size=2 * rng.integers(2, 8)).tolist()})
+    return clips

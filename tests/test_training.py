@@ -1,13 +1,11 @@
 import csv
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, json_lines
+from helpers import ROOT, json_lines, launch
 from safetensors.torch import load_file
 from sklearn.linear_model import Ridge
 from transformers import Trainer, pipeline
@@ -140,19 +138,7 @@ def test_evaluate_agrees_with_the_validation_scores(cli, manifest, whisper, tmp_
 
 @pytest.mark.parametrize("processes", [1, 2])
 def test_the_example_script(manifest, whisper, tmp_path, processes):
-    launcher = ["-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--nproc-per-node", "2"] * (processes - 1)
-    options = [
-        "--corpus",
-        manifest,
-        "--output_dir",
-        tmp_path,
-        "--encoder",
-        whisper,
-        "--augment",
-        "0",
-        "--tuning",
-        "lora",
-    ]
-    out = subprocess.check_output([sys.executable, *launcher, ROOT / "examples/train_ser.py", *options], text=True)
+    options = ["--corpus", manifest, "--output_dir", tmp_path, "--encoder", whisper, "--augment", 0, "--tuning", "lora"]
+    out = launch(processes, ROOT / "examples/train_ser.py", *options)
     assert json.loads(out)["uar"] == 1
     assert Model.from_pretrained(tmp_path).config.labels == ["angry", "sad"]

@@ -21,6 +21,9 @@ from .models.classifier.processing_emotion_encoder import EmotionEncoderFeatureE
 from .models.codec_tts.configuration_codec_tts import CodecTtsConfig
 from .models.codec_tts.modeling_codec_tts import CodecTtsForConditionalGeneration
 from .models.codec_tts.processing_codec_tts import CodecTtsProcessor
+from .models.cosyvoice.configuration_cosyvoice import CosyVoiceConfig
+from .models.cosyvoice.modeling_cosyvoice import CosyVoiceForConditionalGeneration
+from .models.cosyvoice.processing_cosyvoice import CosyVoiceProcessor
 from .pipelines.recognition import SpeechEmotionRecognitionPipeline
 from .pipelines.synthesis import EmotionalTextToSpeechPipeline
 
@@ -62,6 +65,9 @@ __all__ = [
     "CodecTtsConfig",
     "CodecTtsForConditionalGeneration",
     "CodecTtsProcessor",
+    "CosyVoiceConfig",
+    "CosyVoiceForConditionalGeneration",
+    "CosyVoiceProcessor",
     "EmotionalTextToSpeechPipeline",
     "load_synthesizer",
     "read_audio",

@@ -17,11 +17,11 @@ _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null"}
 Aliases = Mapping[str, Sequence[str]]
 
 
-def read_text(path: Path) -> str:
-    """Read a text file saved as UTF-8, UTF-16 or Windows-1252."""
+def read_text(path: Path, legacy: str = "cp1252") -> str:
+    """Read a text file saved as UTF-8, UTF-16 or in the `legacy` encoding."""
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise ValueError(f"{path} is larger than 1 GiB, the limit for a table. Split it.")
-    matches = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    matches = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", legacy], threshold=1.0)
     if not matches:
         raise ValueError(f"{path} is not text. Save it as CSV in UTF-8.")
     return str(min(matches, key=lambda match: match.encoding != "utf_8"))  # valid UTF-8 is never a coincidence

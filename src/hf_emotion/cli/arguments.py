@@ -22,7 +22,7 @@ _NUMBERS: dict[Any, dict[str, Any]] = {
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
-    kinds = "emodb, ravdess, crema-d, tess, librispeech, a manifest, a folder per emotion or a Hub dataset id"
+    kinds = "emodb, ravdess, crema-d, tess, esd, librispeech, a manifest, a folder per emotion or a Hub dataset id"
     parser.add_argument("corpus", help=kinds)
     parser.add_argument("root", nargs="?", help="the folder of a named corpus, or of a manifest's clips")
     scale = "the scale of valence, arousal and dominance (default: 0 1)"

@@ -35,7 +35,7 @@ class Judge:
         if self._ours:
             self._pipeline = SpeechEmotionRecognitionPipeline(model, device=device)
         else:
-            self._pipeline = pipeline("audio-classification", model, feature_extractor=str(name), device=device)
+            self._pipeline = pipeline("audio-classification", str(name), device=device)
 
     def listen(self, clips: Sequence[np.ndarray]) -> list[tuple[dict[str, float], np.ndarray | None]]:
         """Each clip's probabilities and embedding. A clip without speech has neither."""

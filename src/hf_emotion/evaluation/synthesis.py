@@ -108,18 +108,23 @@ class SynthesisTest:
         return summary | {"results": results}
 
 
+def cells(results: Sequence[dict[str, Any]]) -> list[tuple[str, ...]]:
+    """What is resampled for intervals: synthesis corpora have few speakers, and a cell's takes share their prompt."""
+    return [(row["speaker"], row["text"], row["emotion"]) for row in results]
+
+
 def summarize(results: Sequence[dict[str, Any]], labels: Sequence[str]) -> dict[str, Any]:
-    """The scores of samples, with intervals from resampling the test clips: synthesis corpora have few speakers."""
+    """The scores of samples, each with its interval."""
 
     def values(name: str, rows: Sequence[dict[str, Any]] = results) -> list[Any]:
         return [row[name] for row in rows]
 
     known = [row for row in results if row["emotion"] in labels]
-    scores = class_scores(values("emotion", known), values("label", known), values("id", known))
+    scores = class_scores(values("emotion", known), values("label", known), cells(known))
     for name in MEANS:
-        scores |= ratio_scores(name, values(name), [1] * len(results), values("id"))
+        scores |= ratio_scores(name, values(name), [1] * len(results), cells(results))
     if "words" in results[0]:
-        scores |= ratio_scores("wer", values("errors"), values("words"), values("id"))
+        scores |= ratio_scores("wer", values("errors"), values("words"), cells(results))
     return scores | {"samples": len(results), "clips": len(set(values("id")))}
 
 

@@ -1,4 +1,4 @@
-"""Fitting the heads' linear map in closed form: ridge regression, tuned and calibrated on speakers that it did not see."""
+"""The heads' linear map in closed form: ridge regression, tuned and calibrated on speakers that it did not see."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

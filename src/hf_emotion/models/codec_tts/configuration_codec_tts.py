@@ -7,7 +7,7 @@ from transformers.configuration_utils import SubConfigSpec
 
 from ..synthesizer.modeling_synthesizer import SynthesizerConfig
 
-SAMPLING = {"temperature": 0.6, "top_k": 25, "top_p": 0.9, "repetition_count": 4}
+SAMPLING = {"temperature": 0.4, "top_k": 25, "top_p": 0.9, "repetition_count": 4}
 
 
 class CodecTtsConfig(SynthesizerConfig):

@@ -201,7 +201,7 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
         bounded = zip(spoken, token_bounds[:, 1].tolist(), strict=True)
         return [Speech(tokens, "stop" if len(tokens) < most else "length") for tokens, most in bounded]
 
-    def prepare_inputs_for_generation(self, input_ids: Tensor, decoding: _Decoding, **unused: Any) -> dict[str, Any]:
+    def prepare_inputs_for_generation(self, input_ids: Tensor, decoding: _Decoding, **kwargs: Any) -> dict[str, Any]:
         return {"input_ids": input_ids, "decoding": decoding}
 
     @classmethod

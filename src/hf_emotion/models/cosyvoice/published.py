@@ -1,0 +1,167 @@
+"""Reading the layout in which CosyVoice is published, without running anything in it."""
+
+import json
+import math
+import pickle
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from torch import Tensor
+
+from ..loading import Source
+from ..synthesizer.processing_synthesizer import Voice
+from .relative_stack import StackSize
+
+YAML_FILES = ("cosyvoice.yaml", "cosyvoice2.yaml", "cosyvoice3.yaml")
+VERSIONS = {"TransformerLM": 1, "Qwen2LM": 2}
+QWEN_FOLDER = "CosyVoice-BlankEN"
+QWEN_PREFIX, TIED_HEAD = "llm.model.model.", "llm.model.lm_head.weight"
+MAX_YAML_BYTES, MAX_YAML_VALUES = 2**20, 100_000
+STACK_KIND = {
+    "pos_enc_layer_type": "rel_pos_espnet",
+    "selfattention_layer_type": "rel_selfattn",
+    "use_cnn_module": False,
+    "macaron_style": False,
+    "normalize_before": True,
+}
+WEIGHT_NORM_NAMES = {"weight_g": "weight_v", "parametrizations.weight.original0": "parametrizations.weight.original1"}
+
+
+class _Loader(yaml.SafeLoader):
+    """The file's tags name Python objects to call. Here they are only text."""
+
+    def tagged(self, tag: str, node: yaml.Node) -> Any:
+        if isinstance(node, yaml.MappingNode):
+            return {"_tag": tag, **self.construct_mapping(node, deep=True)}
+        return f"!{tag} {node.value}" if isinstance(node, yaml.ScalarNode) else None
+
+
+_Loader.add_multi_constructor("!", _Loader.tagged)
+
+
+def find_yaml(source: Source) -> str | None:
+    return next((name for name in YAML_FILES if source.find(name)), None)
+
+
+def open_checkpoint(source: Source) -> tuple[Source, dict[str, Any]]:
+    """The source at its present commit, and its hyperparameters."""
+    if (name := find_yaml(source)) is None:
+        raise FileNotFoundError(f"{source.name} has no {' or '.join(YAML_FILES[:2])}. Download the whole model again.")
+    return source.pinned(name), read_hyperparameters(source.require(name))
+
+
+def read_hyperparameters(path: Path) -> dict[str, Any]:
+    """The yaml as plain data, with its `version`, and with references to numbers and lists filled in."""
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise ValueError(f"{path} is over 1 MiB, so it is not CosyVoice's list of settings.")
+    budget = iter(range(MAX_YAML_VALUES))
+
+    def resolve(value: Any) -> Any:
+        next(budget)  # aliases can make a small file stand for an endless tree
+        if isinstance(value, str) and (match := re.fullmatch(r"!ref <(\w+)>", value)):
+            return None if isinstance(tree.get(match[1]), dict) else resolve(tree.get(match[1]))
+        if isinstance(value, str) and re.fullmatch(r"\d+e-?\d+", value):
+            return float(value)
+        if isinstance(value, dict):
+            return {key: resolve(item) for key, item in value.items()}
+        return [resolve(item) for item in value] if isinstance(value, list) else value
+
+    try:
+        tree = yaml.load(path.read_bytes(), _Loader)
+        kind, settings = tree["llm"]["_tag"].rpartition(".")[2], resolve(tree)
+    except (yaml.YAMLError, KeyError, TypeError, RecursionError, StopIteration) as error:
+        raise ValueError(f"{path} is not CosyVoice's list of settings ({error!r}). Download it again.") from error
+    if kind not in VERSIONS:
+        raise ValueError(
+            f"{path} describes a {kind}, and only CosyVoice 1 and 2 are supported. "
+            "Use FunAudioLLM/CosyVoice-300M-Instruct or FunAudioLLM/CosyVoice2-0.5B."
+        )
+    return settings | {"version": VERSIONS[kind]}
+
+
+def config_fields(tree: Mapping[str, Any], source: Source) -> dict[str, Any]:
+    """The fields of `CosyVoiceConfig`."""
+    llm, rule = tree["llm"], tree["llm"].get("sampling") or {}
+    window = rule.get("win_size", 10)
+    sampling = {"top_k": rule.get("top_k", 25), "top_p": rule.get("top_p", 0.8), "repetition_window": window}
+    sampling["repetition_count"] = max(math.ceil(window * rule.get("tau_r", 0.1)), 1)
+    settings = {"version": tree["version"], "speech_vocab_size": llm["speech_token_size"], "sampling": sampling}
+    if tree["version"] == 2:
+        return settings | {"qwen2": json.loads(source.require(f"{QWEN_FOLDER}/config.json").read_bytes())}
+    stacks = {"text_encoder": _stack(llm["text_encoder"]), "speech_stack": _stack(llm["llm"])}
+    return settings | stacks | {"text_vocab_size": llm["text_token_size"], "speaker_size": llm["spk_embed_dim"]}
+
+
+def decoder_settings(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """What the flow model, the vocoder and the prompt's spectrogram are built from."""
+    flow, solver = tree["flow"], tree["flow"]["decoder"]["cfm_params"]["content"]
+    _require(solver, {"t_scheduler": "cosine"})
+    _require(flow["decoder"]["estimator"], {"act_fn": "gelu"})
+    own = {"encoder": _stack(flow["encoder"]), "estimator": flow["decoder"]["estimator"], "decoder": None}
+    own |= {"guidance": solver["inference_cfg_rate"], "length_regulator": None}
+    if tree["version"] == 1:
+        own["regulator_layers"] = len(flow["length_regulator"]["sampling_ratios"])
+    return {"flow": flow | own, "hift": tree["hift"], "mel": tree["feat_extractor"]}
+
+
+def read_torch_file(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        raise OSError(
+            f"{path} is cut short, is a Git LFS pointer, or holds more than tensors. Download it again."
+        ) from error
+
+
+def our_weights(published: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The tensors of any of the three weight files under our names, with weight normalisation multiplied out."""
+    weights = {
+        name.removeprefix("generator.").replace(QWEN_PREFIX, "llm."): value
+        for name, value in published.items()
+        if name not in ("epoch", "step", TIED_HEAD) and not name.startswith("discriminator.")
+    }
+    for gain, direction in WEIGHT_NORM_NAMES.items():
+        for layer in [name.removesuffix(gain) for name in weights if name.endswith(gain)]:
+            if layer + direction in weights:
+                vectors = weights.pop(layer + direction)
+                scale = weights.pop(layer + gain) / torch.linalg.vector_norm(vectors, dim=(1, 2), keepdim=True)
+                weights[f"{layer}weight"] = vectors * scale
+    return weights
+
+
+def published_weights(weights: Mapping[str, Tensor], version: int) -> dict[str, Tensor]:
+    """The language model's tensors as llm.pt has them."""
+    weights = {name: value.detach().float().cpu() for name, value in weights.items()}
+    if version == 1:
+        return weights
+    renamed = {re.sub(r"^llm\.", QWEN_PREFIX, name): value for name, value in weights.items()}
+    return renamed | {TIED_HEAD: renamed[f"{QWEN_PREFIX}embed_tokens.weight"]}
+
+
+def read_voices(path: Path) -> dict[str, Voice]:
+    """spk2info.pt: built-in speakers, and voices that users have saved from clips."""
+    voices = {}
+    for name, entry in read_torch_file(path).items():
+        if "flow_embedding" in entry:
+            parts = (entry[key][0] for key in ("flow_embedding", "flow_prompt_speech_token", "prompt_speech_feat"))
+            embedding, tokens, mel = parts
+            voices[name] = Voice(name, embedding.float(), tokens.long(), mel.float(), entry["prompt_text"][0].tolist())
+        else:
+            voices[name] = Voice(name, entry["embedding"][0].float())
+    return voices
+
+
+def _stack(settings: Mapping[str, Any]) -> dict[str, int]:
+    _require(settings, STACK_KIND)
+    return {field.name: settings[field.name] for field in fields(StackSize)}
+
+
+def _require(settings: Mapping[str, Any], expected: Mapping[str, Any]) -> None:
+    for name, value in expected.items():
+        if settings.get(name, value) != value:
+            raise ValueError(f"This CosyVoice has {name}: {settings[name]}. Only {value}, as published, is supported.")
