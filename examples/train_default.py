@@ -1,6 +1,6 @@
-"""Train the bundled recogniser, on the corpora that allow commercial use.
+"""Train a bundled model, on the corpora that allow commercial use.
 
-python examples/train_default.py --emodb DIR --crema-d DIR --librispeech DIR -o src/hf_emotion/pretrained/recognizer
+python examples/train_default.py recognizer|search --emodb DIR --crema-d DIR --librispeech DIR -o DIR
 """
 
 import argparse
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from datasets import concatenate_datasets
 
-from hf_emotion import Recipe, load_corpus
+from hf_emotion import Recipe, load_corpus, train_rank_clap
 from hf_emotion.corpora.splits import select_rows
 from hf_emotion.training.outputs import require_no_model
 from hf_emotion.training.recognizer import RecognizerTraining
@@ -25,6 +25,7 @@ LOGIT_OFFSETS = {"angry": -0.6, "sad": 0.6}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", choices=("recognizer", "search"))
     for name in WEIGHTS:
         parser.add_argument(f"--{name}", dest=name, required=True, metavar="DIR")
     parser.add_argument("-o", "--output-dir", type=Path, required=True)
@@ -36,11 +37,19 @@ def main() -> None:
     parts = []
     for name, weight in WEIGHTS.items():
         part = load_corpus(name, vars(args)[name])
-        part = part.take(LIBRISPEECH_CLIPS) if name == "librispeech" else select_rows(part, "emotion", EMOTIONS)
+        if name == "librispeech":
+            part = part.take(LIBRISPEECH_CLIPS)
+        elif args.model == "recognizer":
+            part = select_rows(part, "emotion", EMOTIONS)
         speakers = [f"{name}/{speaker}" for speaker in part["speaker"]]
         part = part.remove_columns("speaker").add_column("speaker", speakers)
         parts.append(part.add_column("sample_weight", [weight] * len(part)))
     corpus = concatenate_datasets(parts)
+
+    if args.model == "search":
+        repeated = corpus.select(np.repeat(np.arange(len(corpus)), corpus["sample_weight"]))
+        train_rank_clap(repeated, args.output_dir, heads_only=True, overwrite=True)
+        return
 
     with TemporaryDirectory() as checkpoints:
         model = RecognizerTraining(corpus, Recipe()).fit(np.arange(len(corpus)), Path(checkpoints))

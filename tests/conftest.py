@@ -15,6 +15,7 @@ from scipy import signal
 
 import hf_emotion
 from hf_emotion.cli import main
+from hf_emotion.models.codec_tts.processing_codec_tts import train_tokenizer
 
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
@@ -128,6 +129,18 @@ def spoken(manifest):
 @pytest.fixture(scope="session")
 def cosyvoices(tmp_path_factory):
     return {version: published_folder(tmp_path_factory.mktemp("cosyvoice"), version) for version in (1, 2)}
+
+
+@pytest.fixture(scope="session")
+def text_encoder(tmp_path_factory):
+    """A tiny RoBERTa with random weights, which reads bytes."""
+    torch.manual_seed(0)
+    tokenizer, folder = train_tokenizer([]), tmp_path_factory.mktemp("text")
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = transformers.RobertaConfig(vocab_size=len(tokenizer), pad_token_id=0, initializer_range=0.3, **sizes)
+    for part in (transformers.RobertaForMaskedLM(config), tokenizer):
+        part.save_pretrained(folder)
+    return str(folder)
 
 
 @pytest.fixture

@@ -163,7 +163,7 @@ def test_cached_reference_scores_are_reused_only_for_the_same_weights(codec, tmp
 
 
 def test_two_processes_match_one(codec, tmp_path):
-    launch(2, ROOT / "tests/two_processes.py", codec, tmp_path)
+    launch(2, ROOT / "tests/two_processes.py", "emo-dpo", codec, tmp_path)
     for lora in (False, True):
         one, two = tmp_path / f"one-{lora}", tmp_path / f"lora-{lora}"
         weights = two_processes.train(codec, one, 1, lora)

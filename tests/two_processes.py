@@ -1,4 +1,4 @@
-"""Trains on an odd number of groups with a global batch of four, however many processes there are."""
+"""Trainings whose results must not depend on the number of processes. The tests run this file in two."""
 
 import sys
 from pathlib import Path
@@ -8,10 +8,18 @@ from datasets import Dataset
 from helpers import tiny_synthesizer, token_clips
 from peft import LoraConfig
 
-from hf_emotion import EmoDPOConfig, EmoDPOTrainer, load_synthesizer, preference_groups
+from hf_emotion import (
+    EmoDPOConfig,
+    EmoDPOTrainer,
+    EmotionRankClapConfig,
+    EmotionRankClapModel,
+    load_synthesizer,
+    preference_groups,
+)
 
 
 def train(codec, folder, world, lora, resume=None):
+    """Emo-DPO on an odd number of groups, with a global batch of four."""
     model = tiny_synthesizer(codec)
     groups = preference_groups(Dataset.from_list(token_clips())).rows.take(9)
     schedule = {"num_train_epochs": 2, "learning_rate": 0.05, "optim": "sgd", "save_steps": 4, "disable_tqdm": True}
@@ -31,10 +39,38 @@ def train(codec, folder, world, lora, resume=None):
     return load_synthesizer(folder).state_dict()
 
 
+def clap_gradients(world):
+    """Of each objective, on eight recordings and twelve texts."""
+    gradients, rank = {}, torch.distributed.get_rank() if world > 1 else 0
+    assert world == 1 or torch.distributed.get_world_size() == world
+    for objective in ("rank", "cross_entropy", "supervised"):
+        torch.manual_seed(0)
+        model = EmotionRankClapModel(EmotionRankClapConfig(objective=objective, symmetric=True, heads_only=True))
+        wholes = (
+            torch.randn(8, 768),
+            torch.randn(8, 768),
+            torch.randn(4, 768),
+            torch.randint(3, (8, 2)) / 2,
+            torch.rand(4, 2),
+        )
+        audio, text, further, ratings, points = (whole.chunk(world)[rank] for whole in wholes)
+        texts = {"text_features": torch.cat([text, further]), "text_ratings": torch.cat([ratings, points])}
+        wrapped = torch.nn.parallel.DistributedDataParallel(model) if world > 1 else model
+        wrapped(audio_features=audio, ratings=ratings, labels=ratings[:, 0].long(), **texts).loss.backward()
+        gradients[objective] = [weight.grad for weight in model.parameters()]
+    return gradients
+
+
 if __name__ == "__main__":
-    for lora in (False, True):
-        whole = Path(sys.argv[2], f"lora-{lora}")
-        weights = train(sys.argv[1], whole, 2, lora)
-        resumed = train(sys.argv[1], whole.with_suffix(".resumed"), 2, lora, str(whole / "checkpoint-4"))
-        torch.testing.assert_close(resumed, weights)
+    if sys.argv[1] == "rank-clap":
+        torch.distributed.init_process_group("gloo")
+        gradients = clap_gradients(2)
+        if torch.distributed.get_rank() == 0:
+            torch.save(gradients, Path(sys.argv[2], "gradients.pt"))
+    else:
+        for lora in (False, True):
+            whole = Path(sys.argv[3], f"lora-{lora}")
+            weights = train(sys.argv[2], whole, 2, lora)
+            resumed = train(sys.argv[2], whole.with_suffix(".resumed"), 2, lora, str(whole / "checkpoint-4"))
+            torch.testing.assert_close(resumed, weights)
     torch.distributed.destroy_process_group()

@@ -7,6 +7,7 @@ from typing import Any
 from transformers import (
     AutoConfig,
     AutoFeatureExtractor,
+    AutoModel,
     AutoModelForAudioClassification,
     AutoModelForTextToWaveform,
     AutoProcessor,
@@ -24,22 +25,30 @@ from .models.codec_tts.processing_codec_tts import CodecTtsProcessor
 from .models.cosyvoice.configuration_cosyvoice import CosyVoiceConfig
 from .models.cosyvoice.modeling_cosyvoice import CosyVoiceForConditionalGeneration
 from .models.cosyvoice.processing_cosyvoice import CosyVoiceProcessor
+from .models.rank_clap.configuration_rank_clap import EmotionRankClapConfig
+from .models.rank_clap.losses import rank_n_contrast_loss
+from .models.rank_clap.modeling_rank_clap import EmotionRankClapModel
+from .models.rank_clap.processing_rank_clap import EmotionRankClapProcessor
 from .pipelines.recognition import SpeechEmotionRecognitionPipeline
+from .pipelines.search import SpeechEmotionSearchPipeline
 from .pipelines.synthesis import EmotionalTextToSpeechPipeline
 
 __version__ = "0.1.0"
 
 DEFAULT_RECOGNIZER = str(Path(__file__).parent / "pretrained" / "recognizer")
+DEFAULT_SEARCH_MODEL = str(Path(__file__).parent / "pretrained" / "search")
 DEFAULT_SYNTHESIZER = "FunAudioLLM/CosyVoice-300M-Instruct"
 
 # These need datasets, evaluate, TRL, PEFT or matplotlib, so they load when first used.
 _LAZY = {
+    "ClapRecipe": "training.clap_recipe",
     "EmoDPOConfig": "training.emo_dpo",
     "EmoDPOTrainer": "training.emo_dpo",
     "EmoSFTConfig": "training.emo_sft",
     "EmoSFTTrainer": "training.emo_sft",
     "Recipe": "training.recipe",
     "cross_validate": "evaluation.crossval",
+    "evaluate_rank_clap": "evaluation.ranking",
     "evaluate_recognizer": "evaluation.recognition",
     "SynthesisTest": "evaluation.synthesis",
     "hold_out_cells": "corpora.cells",
@@ -51,12 +60,19 @@ _LAZY = {
     "preference_groups": "training.preferences",
     "split_corpus": "corpora.splits",
     "tokenize_corpus": "training.speech_tokens",
+    "train_rank_clap": "training.rank_clap",
     "train_recognizer": "training.recognizer",
 }
 
 __all__ = [
     "DEFAULT_RECOGNIZER",
+    "DEFAULT_SEARCH_MODEL",
     "DEFAULT_SYNTHESIZER",
+    "EmotionRankClapConfig",
+    "EmotionRankClapModel",
+    "EmotionRankClapProcessor",
+    "SpeechEmotionSearchPipeline",
+    "rank_n_contrast_loss",
     "AudioError",
     "EmotionEncoderConfig",
     "EmotionEncoderFeatureExtractor",
@@ -84,6 +100,9 @@ def __getattr__(name: str) -> Any:
 AutoConfig.register(EmotionEncoderConfig.model_type, EmotionEncoderConfig)
 AutoFeatureExtractor.register(EmotionEncoderConfig, EmotionEncoderFeatureExtractor)
 AutoModelForAudioClassification.register(EmotionEncoderConfig, EmotionEncoderForAudioClassification)
+AutoConfig.register(EmotionRankClapConfig.model_type, EmotionRankClapConfig)
+AutoProcessor.register(EmotionRankClapConfig, EmotionRankClapProcessor)
+AutoModel.register(EmotionRankClapConfig, EmotionRankClapModel)
 for _model in SYNTHESIZERS.values():
     AutoConfig.register(_model.config_class.model_type, _model.config_class)
     AutoProcessor.register(_model.config_class, _model.processor_class)
@@ -98,5 +117,13 @@ PIPELINE_REGISTRY.register_pipeline(
     default={"model": (DEFAULT_RECOGNIZER, "main")},
     type="audio",
 )
+PIPELINE_REGISTRY.register_pipeline(
+    "speech-emotion-search",
+    SpeechEmotionSearchPipeline,
+    pt_model=AutoModel,
+    default={"model": (DEFAULT_SEARCH_MODEL, "main")},
+    type="multimodal",
+)
 # With this mark, a saved pipeline would copy our source beside the weights and ask for trust_remote_code.
-del SpeechEmotionRecognitionPipeline._registered_impl, EmotionalTextToSpeechPipeline._registered_impl
+for _pipeline in (SpeechEmotionRecognitionPipeline, SpeechEmotionSearchPipeline, EmotionalTextToSpeechPipeline):
+    del _pipeline._registered_impl

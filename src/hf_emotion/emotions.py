@@ -1,8 +1,23 @@
-"""The names of the emotions, and the other spellings that corpora and users give them."""
+"""The names of the emotions, their other spellings, and their place in valence, arousal and dominance."""
 
 from collections.abc import Iterable, Sequence
 
 RATINGS = ("valence", "arousal", "dominance")
+# Model-labelled, after the usual circumplex. They stand in where a corpus has no ratings of its own.
+COORDINATES = {
+    "angry": (0.15, 0.85, 0.85),
+    "bored": (0.35, 0.15, 0.40),
+    "calm": (0.60, 0.15, 0.50),
+    "contemptuous": (0.25, 0.48, 0.72),
+    "disgusted": (0.20, 0.55, 0.65),
+    "excited": (0.85, 0.90, 0.70),
+    "fearful": (0.20, 0.75, 0.15),
+    "frustrated": (0.25, 0.65, 0.68),
+    "happy": (0.85, 0.70, 0.65),
+    "neutral": (0.50, 0.40, 0.50),
+    "sad": (0.20, 0.25, 0.20),
+    "surprised": (0.65, 0.75, 0.45),
+}
 
 _ALIASES = {
     "angry": ("anger", "ang"),

@@ -9,15 +9,22 @@ from collections.abc import Sequence
 from transformers.utils import logging
 
 from .. import __version__
-from . import crossval, evaluate, predict, speak, train
+from . import crossval, evaluate, predict, search, speak, train
 
-COMMANDS = {"predict": predict, "speak": speak, "train": train, "crossval": crossval, "evaluate": evaluate}
+COMMANDS = {
+    "predict": predict,
+    "search": search,
+    "speak": speak,
+    "train": train,
+    "crossval": crossval,
+    "evaluate": evaluate,
+}
 INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0, or 1 if anything was refused or skipped."""
-    parser = argparse.ArgumentParser(prog="hf-emotion", description="Recognise and speak emotion.")
+    parser = argparse.ArgumentParser(prog="hf-emotion", description="Recognise, search for and speak emotion.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in COMMANDS.items():

@@ -9,6 +9,7 @@ from transformers import AutoModelForAudioClassification
 
 import hf_emotion
 
+from ..models.auto import model_type
 from ..models.speech_encoder.embedder import PRECISIONS
 from ..models.synthesizer.sampling import Sampling
 from ..training.recipe import Recipe
@@ -22,7 +23,7 @@ _NUMBERS: dict[Any, dict[str, Any]] = {
 
 
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
-    kinds = "emodb, ravdess, crema-d, tess, esd, librispeech, a manifest, a folder per emotion or a Hub dataset id"
+    kinds = "a name such as emodb or crema-d, a manifest, a folder per emotion or a Hub dataset id"
     parser.add_argument("corpus", help=kinds)
     parser.add_argument("root", nargs="?", help="the folder of a named corpus, or of a manifest's clips")
     scale = "the scale of valence, arousal and dominance (default: 0 1)"
@@ -46,6 +47,10 @@ def recipe_from(args: argparse.Namespace) -> Recipe:
 
 def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", help="renormalise over these classes, as in angry,neutral")
+    add_encoder_arguments(parser)
+
+
+def add_encoder_arguments(parser: argparse.ArgumentParser) -> None:
     add_device_argument(parser)
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is int8 on an x86 processor")
 
@@ -54,6 +59,14 @@ def recognizer_from(args: argparse.Namespace) -> hf_emotion.SpeechEmotionRecogni
     name = hf_emotion.DEFAULT_RECOGNIZER if args.model == "default" else args.model
     model = AutoModelForAudioClassification.from_pretrained(name, trust_remote_code=False)
     return hf_emotion.SpeechEmotionRecognitionPipeline(model, args.precision, device=device_from(args))
+
+
+def search_from(args: argparse.Namespace) -> hf_emotion.SpeechEmotionSearchPipeline:
+    name = hf_emotion.DEFAULT_SEARCH_MODEL if args.model in ("default", "default-search") else args.model
+    if (kind := model_type(name)) != hf_emotion.EmotionRankClapConfig.model_type:
+        raise ValueError(f"{name} is no EmotionRankCLAP model: it holds {f'a {kind} model' if kind else 'no model'}.")
+    model = hf_emotion.EmotionRankClapModel.from_pretrained(name)
+    return hf_emotion.SpeechEmotionSearchPipeline(model, args.precision, device=device_from(args))
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:

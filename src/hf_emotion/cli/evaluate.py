@@ -6,7 +6,7 @@ from typing import Any
 
 import hf_emotion
 
-from ..models.auto import is_synthesizer
+from ..models.auto import SYNTHESIZERS, model_type
 from .arguments import (
     add_corpus_arguments,
     add_inference_arguments,
@@ -15,12 +15,13 @@ from .arguments import (
     device_from,
     recognizer_from,
     sampling_from,
+    search_from,
 )
 from .output import print_json, print_scores, print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a folder, a Hub id, or 'default' for the bundled recogniser")
+    parser.add_argument("model", help="a folder, a Hub id, or the bundled 'default' (a recogniser) or 'default-search'")
     add_corpus_arguments(parser)
     parser.add_argument("--split", help="a split, or all (default: test if there is one, else all)")
     parser.add_argument("--speakers", help="only these speakers, as in 13,14,15")
@@ -28,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("for a recogniser")
     group.add_argument("--condition", help="degrade each clip first: telephone, or noise (white, 20 dB SNR)")
     add_inference_arguments(parser)
+    group = parser.add_argument_group("for EmotionRankCLAP")
+    group.add_argument("--queries", metavar="CSV", help="precision at 10 for these: columns query and emotions")
     group = parser.add_argument_group("for a synthesiser")
     group.add_argument("--judge", default="default", help="the recogniser that names the emotion (the bundled one)")
     group.add_argument("--asr-model", default="openai/whisper-base", help="for WER, or none (default: %(default)s)")
@@ -38,9 +41,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.model != "default" and is_synthesizer(args.model):
+    kind = None if args.model in ("default", "default-search") else model_type(args.model)
+    searches = args.model == "default-search" or kind == hf_emotion.EmotionRankClapConfig.model_type
+    if (args.condition or args.labels) and (searches or kind in SYNTHESIZERS):
+        raise ValueError("--condition and --labels are for recognisers.")
+    if args.queries and not searches:
+        raise ValueError("--queries is for EmotionRankCLAP, such as the model default-search.")
+    if kind in SYNTHESIZERS:
         return _synthesizer(args)
     corpus = _selected(corpus_from(args), args)
+    if searches:
+        return _ranking(corpus, args)
     scores = hf_emotion.evaluate_recognizer(recognizer_from(args), corpus, args.labels, args.condition, args.output_dir)
     return print_scores(scores, args.json)
 
@@ -56,12 +67,25 @@ def _selected(corpus: Any, args: argparse.Namespace) -> Any:
     return corpus
 
 
+def _ranking(corpus: Any, args: argparse.Namespace) -> int:
+    from ..evaluation.ranking import TITLES
+
+    scores = hf_emotion.evaluate_rank_clap(search_from(args), corpus, args.queries, args.output_dir)
+    if args.json:
+        print_json(scores)
+    else:
+        rows = [[title, f"{scores[key]:.3f}"] for key, title in TITLES.items() if scores.get(key) is not None]
+        print_table(("score", "value"), rows)
+        print(
+            f"\n{scores['clips']} clips, {scores['derived_ratings']} with ratings derived from their emotions or votes"
+        )
+    return 1 if scores["skipped"] else 0
+
+
 def _synthesizer(args: argparse.Namespace) -> int:
     from ..corpora.cells import with_saved_splits
     from ..evaluation.synthesis import score_table
 
-    if args.condition or args.labels:
-        raise ValueError("--condition and --labels are for recognisers.")
     device, model = device_from(args), hf_emotion.load_synthesizer(args.model)
     corpus = _selected(with_saved_splits(corpus_from(args), args.model), args)
     judge, embedder = (

@@ -1,10 +1,15 @@
 """CREMA-D (Cao, Cooper, Keutmann, Gur, Nenkova and Verma, 2014; ODbL 1.0). Five folds, by actor number."""
 
+import csv
+import json
 import re
+from pathlib import Path
 
+from ..tables import read_text
 from .published import PublishedCorpus
 from .schema import Row
 
+VOTE_COLUMNS = ("angry", "disgusted", "fearful", "happy", "neutral", "sad")
 SENTENCES = {
     "DFA": "Don't forget a jacket.",
     "IEO": "It's eleven o'clock.",
@@ -26,7 +31,20 @@ def _describe(match: re.Match[str]) -> Row:
     return {"speaker": actor, "emotion": emotion, "text": SENTENCES[sentence], "fold": int(actor) % 5}
 
 
-CORPUS = PublishedCorpus(
+class CremaD(PublishedCorpus):
+    """Adds the column `votes`, where the corpus's table is there: what its listeners heard in the voice alone."""
+
+    def rows(self, root: Path) -> dict[str, Row]:
+        rows = super().rows(root)
+        for path in (folder / "processedResults/tabulatedVotes.csv" for folder in (root, root.absolute().parent)):
+            if path.is_file():
+                for number, *counts, name in (cells[:8] for cells in csv.reader(read_text(path).splitlines()) if cells):
+                    if number.startswith("1") and name in rows:
+                        rows[name]["votes"] = json.dumps(dict(zip(VOTE_COLUMNS, map(int, counts), strict=True)))
+        return rows
+
+
+CORPUS = CremaD(
     name="crema-d",
     stem=rf"(\d{{4}})_({'|'.join(SENTENCES)})_(ANG|DIS|FEA|HAP|NEU|SAD)_[A-Z]{{1,2}}",
     example="1001_DFA_ANG_XX.wav",

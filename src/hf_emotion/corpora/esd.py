@@ -27,7 +27,8 @@ def _describe(match: re.Match[str]) -> Row:
 
 class Esd(PublishedCorpus):
     def rows(self, root: Path) -> dict[str, Row]:
-        rows, texts = super().rows(root), {}
+        rows = super().rows(root)
+        texts: dict[str, str] = {}
         folders = {(row["speaker"], folder) for row in rows.values() for folder in row["audio"].parents[:3]}
         for speaker, folder in sorted(folders):
             if (path := folder / f"{speaker}.txt").is_file():

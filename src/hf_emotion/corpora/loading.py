@@ -6,7 +6,7 @@ from pathlib import Path
 
 from datasets import Dataset, DatasetDict, load_dataset
 
-from . import crema_d, emodb, esd, librispeech, ravdess, tess
+from . import crema_d, emodb, esd, iemocap, librispeech, msp_podcast, ravdess, tess
 from .download import download
 from .folders import folder_rows
 from .hub import adapt_dataset
@@ -14,7 +14,7 @@ from .manifest import manifest_rows
 from .schema import build_corpus
 
 PUBLISHED = {module.CORPUS.name: module.CORPUS for module in (emodb, ravdess, crema_d, tess, librispeech)}
-PUBLISHED |= {corpus.name: corpus for corpus in (esd.ENGLISH, esd.MANDARIN)}
+PUBLISHED |= {corpus.name: corpus for corpus in (esd.ENGLISH, esd.MANDARIN, msp_podcast.CORPUS, *iemocap.CORPORA)}
 
 
 def load_corpus(

@@ -30,6 +30,7 @@ class Judge:
     def __init__(self, name: str | os.PathLike[str], device: Any = None) -> None:
         model, report = AutoModelForAudioClassification.from_pretrained(name, output_loading_info=True)
         require_all_weights(name, report)
+        self._pipeline: Any
         self._ours = hasattr(model, "heads")
         self.labels = [canonical_emotion(label) for label in model.config.id2label.values()]
         if self._ours:

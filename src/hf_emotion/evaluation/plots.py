@@ -1,4 +1,4 @@
-"""Timelines and confusion matrices. The file's suffix chooses the format."""
+"""Timelines, confusion matrices and the shared space of audio and text. The file's suffix chooses the format."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -62,4 +62,20 @@ def plot_confusion(scores: Mapping[str, Any], path: str | os.PathLike[str]) -> N
     axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right")
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel="predicted (% of each row)", ylabel="true", title=f"UAR {100 * scores['uar']:.1f}%")
+    figure.savefig(path, dpi=120)
+
+
+def plot_shared_space(audio: np.ndarray, text: np.ndarray, ratings: np.ndarray, path: str | os.PathLike[str]) -> None:
+    """Draw paired embeddings on their first two principal components, coloured by valence and by arousal."""
+    points = np.concatenate([audio, text])
+    points = points - points.mean(0)
+    clips, captions = np.split(points @ np.linalg.svd(points, full_matrices=False)[2][:2].T, 2)
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    for axes, name, values in zip(figure.subplots(1, 2), ("valence", "arousal"), ratings.T, strict=False):
+        colours: dict[str, Any] = {"c": values, "cmap": "coolwarm", "vmin": 0, "vmax": 1}
+        dots = axes.scatter(*clips.T, s=12, marker="o", label="recordings", **colours)
+        axes.scatter(*captions.T, s=28, marker="^", label="captions", edgecolors="black", linewidths=0.4, **colours)
+        axes.set(title=name, xticks=[], yticks=[])
+        axes.legend(frameon=False)
+    figure.colorbar(dots)
     figure.savefig(path, dpi=120)

@@ -92,7 +92,7 @@ class SynthesisTest:
         results = []
         for row, output, wave, (scores, _), (_, vector) in zip(rows, outputs, waves, judged, embedded, strict=True):
             real, shapes = self._embeddings[row], contours(wave)
-            result = {name: self.clips[row][name] for name in ("id", "speaker", "text", "emotion")}
+            result: dict[str, Any] = {name: self.clips[row][name] for name in ("id", "speaker", "text", "emotion")}
             result["label"] = max(self._labels, key=scores.__getitem__) if scores else None
             result["emotion_similarity"] = 0.0 if real is None or vector is None else cosine(real, vector)
             result |= {f"{name}_similarity": correlation(shapes[name], self._contours[row][name]) for name in shapes}

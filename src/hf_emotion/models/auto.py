@@ -22,10 +22,6 @@ def model_type(name: str | os.PathLike[str], **kwargs: Any) -> str | None:
     return kind or ("cosyvoice" if find_yaml(source) or Path(name, "llm.pt").exists() else None)
 
 
-def is_synthesizer(name: str | os.PathLike[str]) -> bool:
-    return model_type(name) in SYNTHESIZERS
-
-
 def load_synthesizer(name: str | os.PathLike[str], **kwargs: Any) -> Any:
     """Load any synthesiser, from a folder or the Hub."""
     if (kind := model_type(name, **kwargs)) not in SYNTHESIZERS:

@@ -1,5 +1,6 @@
 """What every model needs when it loads a checkpoint."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from torch import nn
 from transformers.utils import cached_file, logging
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
@@ -63,6 +65,22 @@ def require_all_weights(name: object, report: dict[str, Any]) -> None:
             f"{name} is missing {len(missing)} weights ({', '.join(missing[:3])}), so its scores would be random. "
             "Download or save the checkpoint again."
         )
+
+
+def require_same_weights(encoder: nn.Module, pretrained: nn.Module) -> None:
+    """Before an encoder's name is saved in place of its weights."""
+    ours, theirs = encoder.state_dict(), pretrained.state_dict()
+    if ours.keys() != theirs.keys() or not all(ours[key].cpu().equal(theirs[key]) for key in ours):
+        raise ValueError("The encoder is no longer the pretrained one. Save it without heads_only.")
+
+
+def hash_weights(salt: object, *modules: nn.Module) -> str:
+    """Names whatever is computed with these weights and the settings in `salt`."""
+    digest = hashlib.sha256(repr(salt).encode())
+    for module in modules:
+        for weight in module.state_dict().values():
+            digest.update(weight.float().cpu().contiguous().numpy())
+    return digest.hexdigest()[:32]
 
 
 @contextmanager

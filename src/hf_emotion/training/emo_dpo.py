@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,8 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
     is `model` as it is now.
     """
 
+    eval_dataset: Any
+
     def __init__(
         self,
         model: Any,
@@ -142,6 +145,7 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
 
     @torch.no_grad()
     def _reference_logps(self, inputs: Mapping[str, Any]) -> Tensor:
+        adapter: Any
         model, adapter = self.ref_model, nullcontext()
         if model is None:
             model, adapter = self.model, use_adapter(self.model, "ref" if "ref" in self.model.peft_config else None)
@@ -169,9 +173,7 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
                 inputs = collate(rows)
                 key = hashlib.sha256(repr([torch.as_tensor(value).tolist() for value in inputs.values()]).encode())
                 # Sharded weights are gathered in every pass, so no process may skip one.
-                found = (
-                    score(inputs) if self.is_fsdp_enabled else store.fetch(key.hexdigest(), lambda i=inputs: score(i))
-                )  # type: ignore[misc]
+                found = score(inputs) if self.is_fsdp_enabled else store.fetch(key.hexdigest(), partial(score, inputs))
                 for number, row in enumerate(rows):
                     logps = torch.from_numpy(found["logps"])[inputs["prompt_index"] == number]
                     table[row, : len(logps)] = logps

@@ -14,6 +14,7 @@ from tqdm.auto import tqdm
 from ..audio.degradation import random_conditions
 from ..audio.reading import SAMPLING_RATE, AudioError, AudioSource, read_audio
 from ..audio.speech import find_speech
+from ..models.loading import hash_weights
 from ..models.speech_encoder.embedder import Embedder
 from ..models.speech_encoder.modeling_speech_encoder import SpeechEncoder
 from ..models.workers import Workers
@@ -58,11 +59,9 @@ class FeatureCache:
 
     def __init__(self, encoder: SpeechEncoder, precision: str = "auto", folder: Path | None = None) -> None:
         self._embedder = Embedder(encoder, precision)
-        digest = hashlib.sha256(repr((FEATURE_VERSION, encoder.layers, self._embedder.precision)).encode())
-        for weight in encoder.state_dict().values():
-            digest.update(weight.float().cpu().contiguous().numpy())
+        name = hash_weights((FEATURE_VERSION, encoder.layers, self._embedder.precision), encoder)
         folder = folder or cached_assets_path("hf_emotion", "features", "pooled")
-        self.path = folder / f"{digest.hexdigest()[:32]}.sqlite"
+        self.path = folder / f"{name}.sqlite"
 
     def features(self, sources: Sequence[AudioSource], copies: int = 0) -> Iterator[list[ClipFeatures] | AudioError]:
         """For each source, the clip and its augmented copies; or the reason why it cannot be read."""

@@ -1,7 +1,11 @@
 """Output folders: a model in one is kept, and a checkpoint in one is resumed."""
 
+import json
+import shutil
 from pathlib import Path
+from typing import Any
 
+RUN_FOLDER = ".training"
 MODEL_FILES = ("config.json", "*.safetensors", "pytorch_model*.bin", "llm.pt")
 
 
@@ -14,3 +18,12 @@ def last_checkpoint(folder: str | Path) -> str | None:
     """The state is written last, so a checkpoint that has it is whole."""
     whole = [path.parent for path in Path(folder).glob("checkpoint-*/trainer_state.json")]
     return str(max(whole, key=lambda path: int(path.name.partition("-")[2]))) if whole else None
+
+
+def publish(model: Any, scores: dict[str, Any], scratch: Path, heads_only: bool) -> None:
+    """Save a model beside `scratch`, and delete that. Files are moved into place whole, so none is ever half there."""
+    model.save_pretrained(scratch / "model", heads_only=heads_only)
+    (scratch / "model" / "validation.json").write_text(json.dumps(scores, indent=2) + "\n")
+    for file in (scratch / "model").iterdir():
+        file.replace(scratch.parent / file.name)
+    shutil.rmtree(scratch)

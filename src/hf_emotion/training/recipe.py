@@ -12,7 +12,7 @@ SCHEDULES: dict[str, dict[str, Any]] = {
 }
 
 
-def _option(default: Any, help: str) -> Any:
+def option(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
 
 
@@ -20,17 +20,17 @@ def _option(default: Any, help: str) -> Any:
 class Recipe:
     """How to train a recogniser. The defaults are the recipe behind every published figure."""
 
-    architecture: str = _option("encoder", f"one of: {', '.join(ARCHITECTURES)}")
-    encoder: str = _option("openai/whisper-small", "a Whisper, wav2vec 2.0, HuBERT or WavLM model: Hub id or folder")
-    layers: list[int] | None = _option(None, "the layers to pool, from 1; by default the encoder's middle ones")
-    tuning: str = _option("head", "head or ridge (linear, in closed form) on a frozen encoder; lora or full tune it")
-    augment: int = _option(1, "copies of each training clip with another room, microphone, noise and line")
-    precision: str = _option("auto", "of the frozen encoder: auto, int8, bfloat16 or float32")
-    epochs: float | None = _option(None, "by default 12 for head, and 3 for lora and full")
-    batch_size: int | None = _option(None, "by default 64 for head, and 8 for lora and full")
-    learning_rate: float | None = _option(None, "by default 1e-3 for head, 2e-4 for lora and 1e-5 for full")
-    lora_rank: int = _option(8, "for lora")
-    seed: int = _option(0, "for splits, folds and Trainer")
+    architecture: str = option("encoder", f"one of: {', '.join(ARCHITECTURES)}")
+    encoder: str = option("openai/whisper-small", "a Whisper, wav2vec 2.0, HuBERT or WavLM model: Hub id or folder")
+    layers: list[int] | None = option(None, "the layers to pool, from 1; by default the encoder's middle ones")
+    tuning: str = option("head", "head or ridge (linear, in closed form) on a frozen encoder; lora or full tune it")
+    augment: int = option(1, "copies of each training clip with another room, microphone, noise and line")
+    precision: str = option("auto", "of the frozen encoder: auto, int8, bfloat16 or float32")
+    epochs: float | None = option(None, "by default 12 for head, and 3 for lora and full")
+    batch_size: int | None = option(None, "by default 64 for head, and 8 for lora and full")
+    learning_rate: float | None = option(None, "by default 1e-3 for head, 2e-4 for lora and 1e-5 for full")
+    lora_rank: int = option(8, "for lora")
+    seed: int = option(0, "for splits, folds and Trainer")
 
     def __post_init__(self) -> None:
         for name, valid in {"architecture": ARCHITECTURES, "tuning": SCHEDULES}.items():

@@ -2,10 +2,8 @@
 
 import copy
 import hashlib
-import json
 import logging
 import os
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,7 +24,7 @@ from ..models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioC
 from ..models.classifier.verdict import Verdict, score_windows
 from ..tables import parse_number
 from .features import ClipFeatures, FeatureCache
-from .outputs import require_no_model
+from .outputs import RUN_FOLDER, publish, require_no_model
 from .recipe import Recipe
 from .ridge import Examples, fit_linear
 from .tuning import ClipDataset, tune
@@ -185,17 +183,12 @@ def train_recognizer(
     if heads_only and recipe.tunes_encoder:
         raise ValueError(f"Tuning {recipe.tuning!r} changes the encoder, so the heads cannot be saved alone.")
     splits = split_corpus(corpus, recipe.seed)
-    scratch = output / ".training"
+    scratch = output / RUN_FOLDER
     scratch.mkdir(parents=True, exist_ok=True)
     training = RecognizerTraining(corpus, recipe)
     model = training.fit(splits["train"], scratch)
     scores = score_results(corpus.select(splits["validation"]), training.predict(model, splits["validation"]))
     scores["skipped"] = [str(error) for error in training.errors.values()]
     if PartialState().is_main_process:
-        # The files are moved into place whole, so that an interruption never leaves half a model.
-        model.save_pretrained(scratch / "model", heads_only=heads_only)
-        (scratch / "model" / "validation.json").write_text(json.dumps(scores, indent=2) + "\n")
-        for file in (scratch / "model").iterdir():
-            file.replace(output / file.name)
-        shutil.rmtree(scratch)
+        publish(model, scores, scratch, heads_only)
     return scores

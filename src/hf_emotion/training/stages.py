@@ -10,9 +10,7 @@ from accelerate import PartialState
 from peft import LoraConfig
 
 from ..models.auto import load_synthesizer
-from .outputs import last_checkpoint, require_no_model
-
-RUN_FOLDER = ".training"
+from .outputs import RUN_FOLDER, last_checkpoint, require_no_model
 
 
 def open_run(output: Path, settings: Mapping[str, Any], overwrite: bool = False) -> Path:

@@ -58,6 +58,15 @@ class _Progress(ProgressCallback):
         pass
 
 
+def train_quietly(trainer: Trainer) -> None:
+    """Train from the last checkpoint, if any, with standard output left to the results."""
+    for callback in (ProgressCallback, PrinterCallback):
+        trainer.remove_callback(callback)
+    if sys.stderr.isatty():
+        trainer.add_callback(_Progress)
+    trainer.train(resume_from_checkpoint=last_checkpoint(trainer.args.output_dir))
+
+
 def tune(
     model: EmotionEncoderForAudioClassification, train: Any, validation: Any, recipe: Recipe, checkpoints: Path
 ) -> EmotionEncoderForAudioClassification:
@@ -88,11 +97,7 @@ def tune(
         report_to="none",
     )
     trainer = Trainer(model, arguments, collate if recipe.tunes_encoder else dict, train, validation)
-    for callback in (ProgressCallback, PrinterCallback):
-        trainer.remove_callback(callback)
-    if sys.stderr.isatty():
-        trainer.add_callback(_Progress)
-    trainer.train(resume_from_checkpoint=last_checkpoint(checkpoints))
+    train_quietly(trainer)
 
     held_out = trainer.predict(validation, ignore_keys=["ratings", "embeddings"])
     logits, labels, weights = (torch.from_numpy(np.asarray(x)) for x in (held_out.predictions, *held_out.label_ids))

@@ -14,8 +14,8 @@ from transformers import initialization as init
 from transformers.utils import CONFIG_NAME, ModelOutput, cached_file
 
 from ...emotions import RATINGS
-from ..loading import HUB_OPTIONS, require_all_weights
-from ..speech_encoder.modeling_speech_encoder import SpeechEncoder
+from ..loading import HUB_OPTIONS, require_all_weights, require_same_weights
+from ..speech_encoder.modeling_speech_encoder import SpeechEncoder, unpad
 from .configuration_emotion_encoder import EmotionEncoderConfig
 from .heads import EmotionHeads, ccc_loss, class_loss
 from .processing_emotion_encoder import EmotionEncoderFeatureExtractor
@@ -93,7 +93,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False, **kwargs: Any) -> None:
         """Write a folder that the Auto classes and the pipelines load. `heads_only` leaves the encoder out."""
         if heads_only:
-            self._require_pretrained_encoder()
+            require_same_weights(self.encoder, self._pretrained_encoder())
         if kwargs.get("is_main_process", True):
             EmotionEncoderFeatureExtractor().save_pretrained(save_directory)
         PreTrainedModel.save_pretrained(self.without_encoder() if heads_only else self, save_directory, **kwargs)
@@ -118,8 +118,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         if pooled_features is None:
             if input_values is None:
                 raise ValueError("Pass either input_values or pooled_features.")
-            masks = torch.ones_like(input_values) if attention_mask is None else attention_mask
-            pooled_features = self.encoder([clip[mask > 0] for clip, mask in zip(input_values, masks, strict=True)])
+            pooled_features = self.encoder(unpad(input_values, attention_mask))
         logits, predicted = self.heads(pooled_features)
         smoothing = self.config.label_smoothing if self.training else 0.0
         losses = [] if labels is None else [class_loss(logits, labels, sample_weights, smoothing)]
@@ -142,11 +141,6 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         self.encoder = self._pretrained_encoder(**hub_options).to(self.heads.feature_mean.device)
         self.config.heads_only = False
         return self.eval()
-
-    def _require_pretrained_encoder(self) -> None:
-        ours, pretrained = self.encoder.state_dict(), self._pretrained_encoder().state_dict()
-        if ours.keys() != pretrained.keys() or not all(ours[key].cpu().equal(pretrained[key]) for key in ours):
-            raise ValueError(f"The encoder is no longer {self.config.encoder_name}'s. Save it without heads_only.")
 
     def without_encoder(self) -> Self:
         """A model that shares these heads and takes `pooled_features` only."""

@@ -1,6 +1,5 @@
 """Prompts as plain text, and speech as Mimi's codes, frame by frame."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +14,7 @@ from transformers import AutoConfig, PreTrainedTokenizerFast
 from ...audio.reading import AudioSource
 from ...audio.trimming import trim_silence
 from ...emotions import EMOTIONS
-from ..loading import Source, require_all_weights
+from ..loading import Source, hash_weights, require_all_weights
 from ..synthesizer.processing_synthesizer import Prompt, SynthesizerProcessor, Voice, emotion_instruction
 
 TOKEN_VERSION = 1  # raise it with any change to trimming or level
@@ -80,10 +79,7 @@ class CodecTtsProcessor(SynthesizerProcessor):
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(repr((TOKEN_VERSION, self.codebooks)).encode())
-        for weight in self.codec.state_dict().values():
-            digest.update(weight.cpu().contiguous().numpy())
-        return digest.hexdigest()
+        return hash_weights((TOKEN_VERSION, self.codebooks), self.codec)
 
     def learn(self, clips: Sequence[Mapping[str, Any]]) -> None:
         super().learn(clips)

@@ -109,7 +109,7 @@ class CosyVoiceProcessor(SynthesizerProcessor):
         if speech is None:
             if any(prompt.voice.embedding is None for prompt in prompts):
                 raise ValueError("This model has no built-in voice for that. Give a clip of one, as voice= or --voice.")
-            said = (prompt.voice.tokens if _continues_clip(prompt) else [] for prompt in prompts)
+            said = (prompt.voice.tokens if _continues_clip(prompt) else () for prompt in prompts)
             batch["prompt_speech_ids"] = pad_rows(said, NO_TOKEN)
         return batch
 

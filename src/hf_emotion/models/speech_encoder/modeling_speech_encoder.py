@@ -49,10 +49,23 @@ class SpeechEncoder(nn.Module):
     def forward(self, clips: Sequence[Tensor]) -> Tensor:
         """Pool clips of any length and level at 16 kHz into (clips, layers * width)."""
         pieces = [clip.tensor_split(max(-(-len(clip) // MAX_PIECE_SAMPLES), 1)) for clip in clips]
-        states, mask = self.family.run(self.backbone, [_level(piece) for clip in pieces for piece in clip])
-        weights = (mask / mask.sum(1, keepdim=True))[..., None]  # (pieces, frames, 1)
-        pooled = torch.cat([(states[layer - 1].float() * weights).sum(1) for layer in self.layers], dim=-1)
+        pooled = self.pool([piece for clip in pieces for piece in clip])
         return torch.stack([clip.mean(0) for clip in pooled.split([len(clip) for clip in pieces])])
+
+    def states(self, pieces: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """Each layer's (pieces, frames, width), and the mask of the real frames."""
+        return self.family.run(self.backbone, [_level(piece) for piece in pieces])
+
+    def pool(self, pieces: Sequence[Tensor]) -> Tensor:
+        states, mask = self.states(pieces)
+        weights = (mask / mask.sum(1, keepdim=True))[..., None]  # (pieces, frames, 1)
+        return torch.cat([(states[layer - 1].float() * weights).sum(1) for layer in self.layers], dim=-1)
+
+
+def unpad(input_values: Tensor, attention_mask: Tensor | None) -> list[Tensor]:
+    """The clips in a padded batch."""
+    masks = torch.ones_like(input_values) if attention_mask is None else attention_mask
+    return [clip[mask > 0] for clip, mask in zip(input_values, masks, strict=True)]
 
 
 def default_layers(config: PreTrainedConfig) -> list[int]:

@@ -208,7 +208,7 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
     def _supports_default_dynamic_cache(cls) -> bool:
         return False  # `_Decoding` holds the cache, which grows by positions and not by tokens
 
-    def _prompts(self, ids: Tensor, mask: Tensor | None, said: Tensor | None = None, **voices: Any) -> list[Tensor]:
+    def _prompts(self, ids: Tensor, mask: Tensor | None, said: Tensor | None = None, /, **voices: Any) -> list[Tensor]:
         lengths = (torch.ones_like(ids) if mask is None else mask).sum(1).tolist()
         prompts = self.embed_prompts(ids, lengths, **voices)
         if said is None:

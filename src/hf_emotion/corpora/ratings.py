@@ -1,0 +1,28 @@
+"""Valence, arousal and dominance for every clip, derived where nobody rated them."""
+
+import json
+from collections.abc import Sequence
+
+import numpy as np
+from datasets import Dataset
+
+from ..emotions import COORDINATES, RATINGS
+from .splits import column
+
+
+def clip_ratings(corpus: Dataset, dimensions: Sequence[str], vote_weight: float = 1.0) -> tuple[np.ndarray, int]:
+    """(clips, dimensions), and how many rows are derived. A row that can be neither read nor derived is NaN.
+
+    A derived row is its emotion's coordinates. Where listeners voted, it moves by `vote_weight` towards their mean.
+    """
+    ratings = np.stack([column(corpus, name).astype(float) for name in dimensions], axis=1)
+    table = {name: np.take(point, [RATINGS.index(d) for d in dimensions]) for name, point in COORDINATES.items()}
+    votes = column(corpus, "votes") if "votes" in corpus.column_names else [None] * len(corpus)
+    derived = 0
+    for row, emotion, heard in zip(ratings, column(corpus, "emotion"), votes, strict=True):
+        if np.isnan(row).any() and emotion in table:
+            counts = json.loads(str(heard)) if str(heard).startswith("{") else {emotion: 1}
+            mean = np.average([table[name] for name in counts], 0, list(counts.values()))
+            np.copyto(row, table[emotion] + vote_weight * (mean - table[emotion]), where=np.isnan(row))
+            derived += 1
+    return ratings, derived

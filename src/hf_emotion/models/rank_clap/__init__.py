@@ -1,0 +1,1 @@
+"""EmotionRankCLAP: recordings and descriptions in one space, ordered by valence and arousal."""

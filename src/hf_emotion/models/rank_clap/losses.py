@@ -1,0 +1,51 @@
+"""Rank-N-Contrast and its two baselines. Rows are recordings, columns are texts."""
+
+import torch
+from torch import Tensor, distributed, nn
+
+
+def label_distances(first: Tensor, second: Tensor) -> Tensor:
+    """Euclidean distances, computed term by term: the matrix-product shortcut would break ties."""
+    return torch.cdist(first.float(), second.float(), compute_mode="donot_use_mm_for_euclid_dist")
+
+
+def rank_n_contrast_loss(similarity: Tensor, label_distance: Tensor) -> Tensor:
+    """The mean over i and j of -log(exp(s_ij) / Σ exp(s_ik)), where k runs over the texts with d_ik ≥ d_ij.
+
+    Both arguments have one shape, and `similarity` is already divided by the temperature.
+    """
+    if similarity.ndim != 2 or similarity.shape != label_distance.shape:
+        raise ValueError(f"Expected two matrices of one shape, found {similarity.shape} and {label_distance.shape}.")
+    nearness, order = (-label_distance).contiguous().sort(dim=1)
+    scores = similarity.to(torch.promote_types(similarity.dtype, torch.float32))
+    # From the farthest text to the nearest, a running sum holds those at least as far. A tie reads it at its last one.
+    totals = scores.gather(1, order).logcumsumexp(1)
+    return totals.gather(1, torch.searchsorted(nearness, nearness, right=True) - 1).mean() - scores.mean()
+
+
+def symmetric_cross_entropy(similarity: Tensor) -> Tensor:
+    """CLAP's loss: text i is the only right one for recording i."""
+    own = torch.arange(len(similarity), device=similarity.device)
+    return (nn.functional.cross_entropy(similarity, own) + nn.functional.cross_entropy(similarity.T, own)) / 2
+
+
+def supervised_contrastive_loss(similarity: Tensor, labels: Tensor) -> Tensor:
+    """Every text of a recording's category is right. A negative label is a category of its own."""
+    same = ((labels[:, None] == labels) & (labels >= 0)).fill_diagonal_(True).float()
+    targets = same / same.sum(1, keepdim=True)
+    return (nn.functional.cross_entropy(similarity, targets) + nn.functional.cross_entropy(similarity.T, targets)) / 2
+
+
+def gather_rows(rows: Tensor) -> Tensor:
+    """The rows of all processes, which must have as many each.
+
+    Every process computes the whole loss and differentiates its own rows. DDP averages where their sum is wanted,
+    so that gradient is multiplied by the number of processes.
+    """
+    if not (distributed.is_available() and distributed.is_initialized()):
+        return rows
+    parts = [torch.empty_like(rows) for _ in range(distributed.get_world_size())]
+    distributed.all_gather(parts, rows.detach().contiguous())
+    if rows.requires_grad:
+        parts[distributed.get_rank()] = rows.detach() + len(parts) * (rows - rows.detach())
+    return torch.cat(parts)
