@@ -37,7 +37,11 @@ def train(arm, args, corpus):
     if ARMS[arm] is None:
         return model
     groups = hf_emotion.preference_groups(hf_emotion.tokenize_corpus(corpus, model.processor).rows).rows
-    common = {"output_dir": str(args.output_dir / arm), "max_steps": args.steps, "learning_rate": args.learning_rate}
+    common = {
+        "output_dir": str(args.output_dir / arm),
+        "num_train_epochs": args.epochs,
+        "learning_rate": args.learning_rate,
+    }
     common |= {"warmup_steps": 0.05, "logging_steps": 50, "disable_tqdm": True}
     if arm == CONTROL:
         config = hf_emotion.EmoSFTConfig(**common, instruction_dropout=0)
@@ -66,7 +70,7 @@ def main():
     parser.add_argument("corpus")
     parser.add_argument("root", nargs="?")
     parser.add_argument("-o", "--output-dir", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=300)
+    parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--learning-rate", type=float, default=1e-4)
     parser.add_argument("--beta", type=float, default=0.1)
     parser.add_argument("--samples", type=int, default=500, help="the least number for each arm")
@@ -77,14 +81,13 @@ def main():
     corpus = with_saved_splits(hf_emotion.load_corpus(args.corpus, args.root), args.run)
     processor = hf_emotion.load_synthesizer(args.run / "sft").processor
     judge = args.judge or fit_judge(corpus, args.run / "judge")
-    test, scores = (
-        hf_emotion.SynthesisTest(select_rows(corpus, "split", ["test"]), processor, judge, args.asr_model),
-        {},
-    )
+    clips, scores = select_rows(corpus, "split", ["test"]).shuffle(0), {}
+    repeats = -(-args.samples // len(clips))
+    test = hf_emotion.SynthesisTest(clips.take(-(-args.samples // repeats)), processor, judge, args.asr_model)
     args.output_dir.mkdir(parents=True, exist_ok=True)
     for arm in ARMS:
         if not (saved := args.output_dir / f"{arm}.json").exists():
-            saved.write_text(json.dumps(test.score(train(arm, args, corpus), -(-args.samples // len(test.clips)))))
+            saved.write_text(json.dumps(test.score(train(arm, args, corpus), repeats)))
         scores[arm] = json.loads(saved.read_text())
     print(f"{scores[CONTROL]['samples']} samples of {len(test.clips)} clips for each arm")
     print_table(*score_table(scores | {"round trip": test.ceiling(train("stage 1", args, corpus))}))

@@ -18,7 +18,7 @@ from hf_emotion.emotions import COORDINATES
 from hf_emotion.evaluation.ranking import AXES, TITLES, tau
 from hf_emotion.training.recognizer import RecognizerTraining
 
-RECIPE = {"dimensions": list(AXES), "wording": "train", "vote_weight": 1.0, "glossary_share": 0.0}
+RECIPE = {"dimensions": list(AXES), "wording": "train", "vote_weights": [1.0, 1.0], "glossary_share": 0.0}
 MEASURES = [key for key in TITLES if key != "precision_at_10"]
 
 

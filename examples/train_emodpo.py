@@ -6,7 +6,6 @@ accelerate launch examples/train_emodpo.py --corpus tess --root TESS/ --output_d
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
-from accelerate import PartialState
 from transformers import TrainingArguments, set_seed
 from trl import TrlParser
 
@@ -17,11 +16,12 @@ from hf_emotion.corpora.cells import save_splits
 from hf_emotion.corpora.splits import select_rows
 from hf_emotion.evaluation.synthesis import score_table
 from hf_emotion.training.judge import fit_judge
+from hf_emotion.training.launch import join_processes
 from hf_emotion.training.stages import close_run, open_run, run_stage
 
 # The defaults are for tuning a synthesiser. These replace them where the speech layers are new.
 NEW_LAYERS = {"sft_epochs": 12, "sft_learning_rate": 3e-4, "sft_weight_decay": 0.1, "num_train_epochs": 1}
-NEW_MODEL = NEW_LAYERS | {"sft_learning_rate": 2e-3, "learning_rate": 1e-4}
+NEW_MODEL = NEW_LAYERS | {"sft_learning_rate": 2e-3, "learning_rate": 5e-5}
 SPLITS = {"train_dataset": "train", "eval_dataset": "validation"}
 
 
@@ -70,7 +70,7 @@ def stage_one_config(args, config, folder):
 
 
 def main(args, config):
-    output, state = Path(config.output_dir), PartialState()
+    output, state = Path(config.output_dir), join_processes()
     run = open_run(output, vars(args) | config.to_dict() | {"overwrite": None, "local_rank": None}, args.overwrite)
     with state.main_process_first():
         corpus = hf_emotion.load_corpus(args.corpus, args.root)

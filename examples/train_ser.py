@@ -7,11 +7,10 @@ accelerate launch examples/train_ser.py --corpus my_clips.csv --tuning lora --ou
 import json
 from dataclasses import dataclass, field
 
-import torch
-from accelerate import PartialState
 from transformers import HfArgumentParser
 
 from hf_emotion import Recipe, load_corpus, train_recognizer
+from hf_emotion.training.launch import join_processes
 
 
 @dataclass
@@ -26,10 +25,10 @@ class ScriptArguments:
 
 def main() -> None:
     args, recipe = HfArgumentParser((ScriptArguments, Recipe)).parse_args_into_dataclasses()
-    with PartialState(cpu=not torch.accelerator.is_available()).main_process_first():
+    with (state := join_processes()).main_process_first():
         corpus = load_corpus(args.corpus, args.root, rating_range=args.rating_range)
     scores = train_recognizer(corpus, args.output_dir, recipe, heads_only=args.heads_only, overwrite=args.overwrite)
-    PartialState().print(json.dumps(scores))
+    state.print(json.dumps(scores))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_emotion import AudioError, read_audio
+from hf_emotion.audio import writing
 from hf_emotion.audio.degradation import add_noise, telephone
 from hf_emotion.audio.files import audio_files
 from hf_emotion.audio.segments import Segment, read_segments, segments_of
@@ -166,3 +167,17 @@ def test_segments_come_from_rttm_csv_or_lists(tmp_path):
         segments_of("other.wav", expected)
     with pytest.raises(ValueError, match="start < end"):
         read_segments([(2, 1)])
+
+
+@pytest.mark.parametrize("suffix", writing.CODECS)
+def test_a_long_recording_is_written_whole(speech, tmp_path, suffix):
+    writing.write_audio(path := tmp_path / f"a{suffix}", samples := np.tile(speech, 6), RATE)
+    again = read_audio(path)
+    assert (len(again), again.std()) == (pytest.approx(len(samples), abs=2_000), pytest.approx(samples.std(), rel=0.1))
+
+
+def test_tags_in_another_encoding_do_no_harm(speech, tmp_path):
+    path = write_audio(tmp_path / "a.wav", speech)
+    path.write_bytes(path.read_bytes().replace(b"Lavf", b"\xe9\xff\xfe\xe0", 1))
+    assert b"\xe9\xff" in path.read_bytes()[:100]
+    assert len(read_audio(path)) == len(speech)

@@ -97,7 +97,8 @@ def greedy(model, ref, cases):
 
 
 @pytest.mark.parametrize("cases", [*([case] for case in CASES), CASES], ids="+".join)
-def test_greedy_decoding_alone_and_in_a_batch(model, ref, cases):
+def test_greedy_decoding_alone_and_in_a_batch(model, ref, cases, monkeypatch):
+    monkeypatch.setattr("hf_emotion.models.cosyvoice.cache.SPARE_POSITIONS", 5)  # so that the cache has to grow
     for case, speech, logps in greedy(model, ref, cases):
         assert speech.tokens == ref[f"greedy.{case}.tokens"].tolist()
         assert speech.stop_reason == ("stop" if case == "stop" else "length")

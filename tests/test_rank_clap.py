@@ -115,9 +115,9 @@ def test_held_out_wording_is_never_trained_on():
     sides = [captions.CaptionWriter(wording) for wording in ("train", "held-out")]
     train, held_out = ({*map(writer.describe, points), *writer.glossary(2)[0]} for writer in sides)
     assert (train & held_out, min(len(train), len(held_out)) > 400) == (set(), True)
-    assert not any(re.search(r"\d|\blivid\b", text) for text in train)
-    assert any("livid" in text for text in held_out)
-    assert all(re.search("negative|unpleasant|bleak|dark", sides[0].describe([0.0, 0.0])) for _ in range(20))
+    assert not any(re.search(r"\d|\birate\b", text) for text in train)
+    assert any("irate" in text for text in held_out)
+    assert all(re.search("positive|pleasant|radiant", sides[0].describe([1.0, 0.0])) for _ in range(20))
 
 
 def test_a_chat_model_writes_captions_once(monkeypatch):
@@ -179,7 +179,9 @@ def test_msp_podcast(speech, tmp_path, table):
 
 def test_the_measures():
     points = np.random.default_rng(0).standard_normal((50, 2))
-    assert (mmd(points, points[::-1]), wasserstein(points, np.add(points[::-1], [3, 4]))) == pytest.approx((0, 5), abs=1e-6)
+    assert (mmd(points, points[::-1]), wasserstein(points, np.add(points[::-1], [3, 4]))) == pytest.approx(
+        (0, 5), abs=1e-6
+    )
     assert mmd(points, points + 3) > mmd(points, points + 1) > 0.1
     values = np.array([0.9, 0.1, 0.5])
     assert ordinality(np.array([[0, 9, 1], [0, 9, 1], [0, 9, 1]]), values) == 1  # a clip is not retrieved twice

@@ -46,7 +46,7 @@ def test_voices_that_it_never_heard(recognizer, data):
 @pytest.mark.parametrize(
     ("name", "codec", "rate"),
     [
-        ("a.mp3", "libmp3lame", 44_100),
+        ("a.mp3", "libmp3lame", 32_000),
         ("a.ogg", "libopus", 48_000),
         ("a.m4a", "aac", 22_050),
         ("a.mp4", "aac", 48_000),
@@ -174,8 +174,10 @@ def test_a_ten_minute_telephone_call(cli, data, tmp_path):
     status, out, _ = cli("predict", path, "--timeline", "--channel", "each", "--json", "--plot", tmp_path / "call.png")
     results = json_lines(out)
     assert (status, [(result["channel"], result["duration"]) for result in results]) == (0, [(0, 600), (1, 600)])
-    for result, expected in zip(results, turns, strict=True):
-        found = [(segment["start"], segment["end"], segment["label"]) for segment in result["segments"]]
+    for result, expected, sound in zip(results, turns, call, strict=True):
+        spans = [(segment["start"], segment["end"], segment["label"]) for segment in result["segments"]]
+        assert all(np.abs(sound[int(start * RATE) : int(end * RATE)]).max() > 0.02 for start, end, _ in spans)
+        found = [span for span in spans if span[1] - span[0] > 0.5]  # one take opens with a brief sound of its own
         np.testing.assert_allclose([span[:2] for span in found], [span[:2] for span in expected], atol=0.75)
         assert np.mean([ours[2] == true[2] for ours, true in zip(found, expected, strict=True)]) > 0.7
     assert (tmp_path / "call.png").read_bytes().startswith(b"\x89PNG")

@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 
+import joblib
 import numpy as np
 import pytest
 import torch
@@ -14,6 +15,7 @@ from hf_emotion import EmotionEncoderForAudioClassification as Model
 from hf_emotion import Recipe, cross_validate, load_corpus, train_recognizer
 from hf_emotion.models.speech_encoder.embedder import Embedder
 from hf_emotion.training import recognizer, ridge
+from hf_emotion.training.launch import join_processes
 
 
 def interrupt(monkeypatch, owner, name, after):
@@ -142,3 +144,15 @@ def test_the_example_script(manifest, whisper, tmp_path, processes):
     out = launch(processes, ROOT / "examples/train_ser.py", *options)
     assert json.loads(out)["uar"] == 1
     assert Model.from_pretrained(tmp_path).config.labels == ["angry", "sad"]
+
+
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="is about training on a CPU")
+def test_accelerate_launch_gets_every_core(monkeypatch):
+    threads = []
+    monkeypatch.setattr(torch, "set_num_threads", threads.append)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.delenv("ACCELERATE_MIXED_PRECISION", raising=False)
+    join_processes()
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "no")
+    join_processes()
+    assert threads == [joblib.cpu_count()]

@@ -98,7 +98,7 @@ class SynthesisTest:
             result |= {f"{name}_similarity": correlation(shapes[name], self._contours[row][name]) for name in shapes}
             results.append(result | {"stop_rate": float(output["stop_reason"] == "stop")})
         if self._transcriber:
-            heard = self._transcriber.transcribe(waves, [result["text"] for result in results])
+            heard = self._transcriber.transcribe(waves, [self.clips[row]["text"] for row in rows])
             for result, transcript in zip(results, heard, strict=True):
                 errors, words = word_errors(result["text"], transcript)
                 result |= {"transcript": transcript, "errors": errors, "words": words}

@@ -23,7 +23,9 @@ class ClapRecipe:
     symmetric: bool = option(True, "also rank the recordings for each text")
     dimensions: list[str] = field(default_factory=lambda: ["valence", "arousal", "dominance"])
     temperature: float = option(0.1, "where the learned temperature starts")
-    vote_weight: float = option(0.5, "how far derived ratings move from the acted emotion to the listeners' votes")
+    # How far each derived rating moves from the acted emotion to the listeners' votes. With valence as it is heard and
+    # arousal as it is acted, faint sadness lands near calm, which CREMA-D lacks.
+    vote_weights: list[float] = field(default_factory=lambda: [1.0, 0.0, 0.5])
     captions: str = option("built-in", "built-in, column (the corpus's `caption`), or a chat model's Hub id or folder")
     caption_count: int = option(1_500, "how many are written; a clip draws from those nearest to its ratings")
     wording: str = option("all", "of the built-in captions: all, or train to leave some unseen for testing")
@@ -46,8 +48,10 @@ class ClapRecipe:
             )
         if min(self.epochs, self.batch_size, self.caption_count, self.temperature, self.learning_rate) <= 0:
             raise ValueError("epochs, batch_size, caption_count, temperature and learning_rate must be above 0.")
-        if min(self.augment, self.glossary_share, self.vote_weight) < 0 or self.vote_weight > 1:
-            raise ValueError("augment and glossary_share must be 0 or more, and vote_weight from 0 to 1.")
+        if min(self.augment, self.glossary_share) < 0:
+            raise ValueError("augment and glossary_share must be 0 or more.")
+        if len(self.vote_weights) < len(self.dimensions) or not all(0 <= share <= 1 for share in self.vote_weights):
+            raise ValueError("vote_weights takes a number from 0 to 1 for each dimension.")
 
     @property
     def model_options(self) -> dict[str, Any]:

@@ -55,8 +55,9 @@ class EmoDPOConfig(DPOConfig):
 
     def __post_init__(self) -> None:
         set_device_defaults(self)
-        if self.gradient_checkpointing is None and self.activation_checkpointing is None:
-            self.activation_checkpointing = False  # TRL turns it on for long texts; speech is short
+        if self.gradient_checkpointing is None:
+            # TRL turns it on, for long texts. Speech is short.
+            self.activation_checkpointing: bool = bool(self.activation_checkpointing)
         super().__post_init__()
         if changed := [name for name, value in FIXED.items() if getattr(self, name) != value]:
             raise ValueError(

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from datasets import Dataset
 from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments, set_seed
@@ -19,6 +18,7 @@ from ..models.loading import hash_weights
 from ..models.rank_clap.modeling_rank_clap import EmotionRankClapModel
 from .clap_pairs import PairCollator, audio_features, text_features, write_captions
 from .clap_recipe import ClapRecipe
+from .launch import join_processes
 from .outputs import RUN_FOLDER, publish, require_no_model
 from .tuning import ClipDataset, train_quietly
 
@@ -48,14 +48,14 @@ def train_rank_clap(
     Rows in the split "test" are left alone. An interrupted run resumes when it is called again.
     """
     output, recipe = Path(output_dir), recipe or ClapRecipe()
-    state = PartialState(cpu=not torch.accelerator.is_available())
+    state = join_processes()
     if not overwrite:
         require_no_model(output)
     if heads_only and (recipe.tune_audio or recipe.tune_text):
         raise ValueError("A tuned encoder has to be saved, so the projections cannot be saved alone.")
     set_seed(recipe.seed)
     model = EmotionRankClapModel.from_encoders_pretrained(**recipe.model_options).to(state.device)
-    ratings, derived = clip_ratings(corpus, recipe.dimensions, recipe.vote_weight)
+    ratings, derived = clip_ratings(corpus, recipe.dimensions, recipe.vote_weights)
     rated = np.flatnonzero(np.isfinite(ratings).all(1) & (column(corpus, "split") != "test"))
     if len(np.unique(ratings[rated], axis=0)) < 2:
         raise ValueError(f"Training needs clips that differ in {', '.join(recipe.dimensions)}, or in a known emotion.")

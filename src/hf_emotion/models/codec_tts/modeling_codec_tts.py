@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, AutoTokenizer, DynamicCache, LlamaConfig, PreTrainedModel
+from transformers import AutoModel, AutoTokenizer, Cache, DynamicCache, LlamaConfig, PreTrainedModel
 from transformers import initialization as init
 
 from ..loading import quiet_loading, require_all_weights
@@ -101,8 +101,11 @@ class CodecTtsForConditionalGeneration(SpeechSynthesizer):
     def embed_speech(self, speech_ids: Tensor, start: int) -> Tensor:
         return self.speech_input(self.code_vectors, speech_ids, start)
 
-    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: DynamicCache | None) -> Tensor:
+    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: Cache | None) -> Tensor:
         return run_decoder(self.backbone, inputs, mask, cache)
 
     def speech_logits(self, hidden: Tensor, earlier: Tensor) -> Tensor:
         return self.speech_head(self.code_vectors, hidden, earlier)
+
+    def new_cache(self) -> Cache:
+        return DynamicCache(config=self.backbone.config)

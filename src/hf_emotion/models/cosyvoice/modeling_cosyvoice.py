@@ -7,11 +7,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, DynamicCache, PreTrainedModel, Qwen2Config
+from transformers import AutoModel, Cache, PreTrainedModel, Qwen2Config
 
 from ..loading import HUB_OPTIONS, Source, require_all_weights
 from ..synthesizer.modeling_synthesizer import SpeechSynthesizer, run_decoder
 from . import published
+from .cache import GrowingLayer
 from .configuration_cosyvoice import CosyVoiceConfig
 from .processing_cosyvoice import CosyVoiceProcessor
 from .relative_stack import RelativeStack, StackSize
@@ -109,8 +110,11 @@ class CosyVoiceForConditionalGeneration(SpeechSynthesizer):
     def embed_speech(self, speech_ids: Tensor, start: int) -> Tensor:
         return self.speech_embedding(speech_ids)
 
-    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: DynamicCache | None) -> Tensor:
+    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: Cache | None) -> Tensor:
         return self.llm(inputs, mask, cache) if self.config.version == 1 else run_decoder(self.llm, inputs, mask, cache)
 
     def speech_logits(self, hidden: Tensor, earlier: Tensor) -> Tensor:
         return self.llm_decoder(hidden)
+
+    def new_cache(self) -> Cache:
+        return Cache(layer_class_to_replicate=GrowingLayer)

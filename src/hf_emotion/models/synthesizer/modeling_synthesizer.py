@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache, GenerationMixin, LogitsProcessorList, PreTrainedConfig, PreTrainedModel
+from transformers import Cache, GenerationMixin, LogitsProcessorList, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
 from ..loading import require_all_weights
@@ -54,12 +54,12 @@ class _Decoding:
 
     prompts: Tensor
     mask: Tensor
-    cache: DynamicCache
+    cache: Cache
     hidden: Tensor | None = None
 
 
 class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
-    """A subclass supplies the four methods that follow `lora_options`.
+    """A subclass supplies the methods from `lora_options` to `new_cache`.
 
     `processor` holds all that is frozen, the decoder included. It is no submodule, so it stays out of the optimiser
     and off the training device.
@@ -84,12 +84,16 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
         """(rows, tokens), of which the first is number `start` of its speech, to (rows, positions, width)."""
         raise NotImplementedError
 
-    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: DynamicCache | None) -> Tensor:
+    def run_backbone(self, inputs: Tensor, mask: Tensor | None, cache: Cache | None) -> Tensor:
         """The final states of new `inputs`. `mask` covers the cached positions too."""
         raise NotImplementedError
 
     def speech_logits(self, hidden: Tensor, earlier: Tensor) -> Tensor:
         """(rows, classes) for the token that follows the `earlier` ones of its frame. Each class is valid."""
+        raise NotImplementedError
+
+    def new_cache(self) -> Cache:
+        """An empty cache for `run_backbone`."""
         raise NotImplementedError
 
     def learn(self, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -188,7 +192,7 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
             generated = super().generate(
                 start := input_ids.new_ones(len(prompts), 1),  # `generate` needs one column to start from
                 attention_mask=start,
-                decoding=_Decoding(padded[0], padded[1], DynamicCache()),
+                decoding=_Decoding(padded[0], padded[1], self.new_cache()),
                 logits_processor=LogitsProcessorList([sampler]),
                 max_new_tokens=int(token_bounds[:, 1].max()),
                 do_sample=False,
@@ -226,7 +230,7 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
         return self.speech_logits(decoding.hidden, speech[:, step - step % self.config.frame_tokens :])
 
 
-def run_decoder(backbone: PreTrainedModel, inputs: Tensor, mask: Tensor | None, cache: DynamicCache | None) -> Tensor:
+def run_decoder(backbone: PreTrainedModel, inputs: Tensor, mask: Tensor | None, cache: Cache | None) -> Tensor:
     """`run_backbone` for the body of a transformers causal language model."""
     positions = None if mask is None else (mask.cumsum(1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
     arguments = {"attention_mask": mask, "position_ids": positions, "cache": cache, "use_cache": cache is not None}
