@@ -152,6 +152,12 @@ def test_esd(speech, tmp_path, split_folders):
     assert set(hf_emotion.load_corpus("esd-mandarin", tmp_path)["text"]) == {"你好，世界。"}
 
 
+def test_an_untuned_model_is_evaluated_in_the_corpus_voices(cli, folder, speech, tmp_path):
+    corpus = ["esd", miniature_esd(tmp_path, speech, False), "--speakers", "0011"]
+    status, out, _ = cli("evaluate", folder, *corpus, "--asr-model", "none")
+    assert (status, "round trip" in out, "neutral" in out) == (0, True, True)
+
+
 @pytest.mark.parametrize(("processes", "lora"), [(1, ["--lora_rank", 2]), (2, [])], ids=["one-lora", "two-full"])
 def test_the_papers_recipe_runs_and_its_result_speaks(cli, folder, speech, tmp_path, processes, lora):
     options = ["--config", ROOT / "examples/configs/emodpo_esd.yaml", "--root", miniature_esd(tmp_path, speech, True)]

@@ -71,7 +71,7 @@ def _find_header(path: Path, lines: list[str], aliases: Aliases, required: Seque
             renamed = rename_columns(names, aliases)
             if set(required) <= set(renamed.values()):
                 return number, delimiter, [renamed[name] for name in names]
-    expected = " and ".join(f"{name} (or {', '.join(aliases[name])})" for name in required)
+    expected = " and ".join(f"{n} (or {', '.join(aliases[n])})" if n in aliases else n for n in required)
     raise ValueError(f"{path} needs a header line with the columns {expected}; it begins {''.join(lines[:1])[:80]!r}.")
 
 

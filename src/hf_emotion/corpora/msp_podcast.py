@@ -19,15 +19,17 @@ class MspPodcast(PublishedCorpus):
         clips, rows = super().rows(root), {}
         if not (table := next(root.glob("**/labels_con[sc]ensus.csv"), None)):
             raise FileNotFoundError(f"{root} holds no Labels/labels_consensus.csv.")
-        for place, row in read_csv(table, {name: (name,) for name in COLUMNS}, COLUMNS).items():
+        for place, row in read_csv(table, {}, COLUMNS).items():
             if (name := Path(row["filename"]).stem) not in clips:
-                raise FileNotFoundError(f"{place}: {row['filename']} is not under {root}. Unpack all of the audio.")
+                raise FileNotFoundError(f"{place}: there is no clip {row['filename']!r} under {root}.")
             if name in rows:
                 raise ValueError(f"{place}: {name} is listed twice.")
             ratings = {ours: parse_number(row[theirs], f"{place}: {theirs}") for ours, theirs in RATING_COLUMNS.items()}
             rows[name] = clips[name] | {ours: (value - 1) / 6 for ours, value in ratings.items()}
             rows[name] |= {"emotion": CLASSES.get(row["emoclass"].upper()), "speaker": row["spkrid"]}
             rows[name] |= {"split": row["split_set"].rstrip("12"), "split_set": row["split_set"]}
+        if not rows:
+            raise ValueError(f"{table} lists no clips.")
         return rows
 
 

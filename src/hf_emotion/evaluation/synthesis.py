@@ -11,6 +11,7 @@ from datasets import Dataset
 
 from ..audio.reading import read_audio
 from ..audio.writing import write_audio
+from ..models.synthesizer.processing_synthesizer import Voice, mean_voices
 from ..pipelines.synthesis import EmotionalTextToSpeechPipeline
 from ..tables import CsvWriter
 from ..training.speech_tokens import tokenize_corpus
@@ -48,6 +49,7 @@ class SynthesisTest:
         self._transcriber = Transcriber(asr_model, language, device) if asr_model else None
         selection = tokenize_corpus(corpus, processor)
         self.clips, self.dropped = selection.rows.to_list(), selection.dropped
+        self._voices = mean_voices(self.clips)
         emotions = {clip["emotion"] for clip in self.clips}
         self._labels = [label for label in self._judge.labels if label in emotions]
         if not self._labels:
@@ -71,8 +73,10 @@ class SynthesisTest:
             raise ValueError(f"samples is at least 1, not {samples}.")
         rows = list(range(len(self.clips))) * samples
         seeds = np.random.SeedSequence(seed).generate_state(len(rows)).tolist()
-        requests = [{name: self.clips[row][name] for name in ("text", "emotion", "speaker")} for row in rows]
-        requests = [request | {"seed": seed} for request, seed in zip(requests, seeds, strict=True)]
+        requests = [
+            {"text": clip["text"], "emotion": clip["emotion"], "speaker": self._voice(model, clip), "seed": seed}
+            for clip, seed in zip(self.clips * samples, seeds, strict=True)
+        ]
         return self._listen(
             rows, EmotionalTextToSpeechPipeline(model, device=self._device)(requests, **options), output_dir
         )
@@ -80,10 +84,16 @@ class SynthesisTest:
     def ceiling(self, model: Any, output_dir: str | os.PathLike[str] | None = None) -> dict[str, Any]:
         """Score the real clips after a round trip through the model's speech tokens and decoder."""
         processor = model.processor
-        jobs = [(clip["speech_ids"], processor.named_voice(clip["speaker"]), 0) for clip in self.clips]
+        jobs = [(clip["speech_ids"], self._voice(model, clip), 0) for clip in self.clips]
         waves = EmotionalTextToSpeechPipeline(model, device=self._device).decode(jobs)
         outputs = [{"audio": wave, "sampling_rate": processor.sampling_rate, "stop_reason": "stop"} for wave in waves]
         return self._listen(range(len(self.clips)), outputs, output_dir)
+
+    def _voice(self, model: Any, clip: dict[str, Any]) -> Voice:
+        """A model that takes speaker vectors also speaks in voices that it was not trained on."""
+        heard = self._voices[clip["speaker"]]
+        unknown = heard.embedding is not None and heard.name not in model.processor.voices
+        return heard if unknown else model.processor.named_voice(heard.name)
 
     def _listen(self, rows: Sequence[int], outputs: list[dict[str, Any]], output_dir: Any) -> dict[str, Any]:
         waves = [_at_16_khz(output) for output in outputs]

@@ -92,7 +92,8 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
     ) -> None:
         args, synthesizer = args or EmoDPOConfig(), synthesizer_of(model)
         rows = ready_groups(train_dataset or (), synthesizer.processor)
-        synthesizer.learn(rows)
+        for learner in (model, ref_model or model):
+            synthesizer_of(learner).learn(rows)
         if ref_model is None and peft_config is None and not isinstance(model, PeftModel):
             ref_model = copy.deepcopy(model)  # TRL would load it by name, and so get the model before its tuning
         text_config = synthesizer.config.get_text_config()

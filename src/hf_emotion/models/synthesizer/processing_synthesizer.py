@@ -49,6 +49,17 @@ def emotion_instruction(emotion: str) -> str:
     return f"{emotion[0].upper()}{emotion[1:]}."
 
 
+def mean_voices(clips: Sequence[Mapping[str, Any]]) -> dict[str, Voice]:
+    """The speakers of tokenised clips, each with the mean of their clips' vectors if there are any."""
+    vectors: dict[str, list[Any]] = {}
+    for clip in clips:
+        if clip.get("speaker") is not None:
+            vector = clip.get("speaker_embedding")
+            vectors.setdefault(str(clip["speaker"]), []).extend([] if vector is None else [vector])
+    means = {name: torch.tensor(np.mean(rows, 0)).float() if rows else None for name, rows in vectors.items()}
+    return {name: Voice(name, means[name]) for name in sorted(means)}
+
+
 def pad_rows(rows: Iterable[Any], value: int = 0) -> Tensor:
     return pad_sequence([torch.as_tensor(row, dtype=torch.long) for row in rows], True, value)
 
@@ -108,17 +119,10 @@ class SynthesizerProcessor:
         return voice
 
     def learn(self, clips: Sequence[Mapping[str, Any]]) -> None:
-        """Take in the emotions and speakers of tokenised training clips. A speaker's vector is their clips' mean."""
+        """Take in the emotions and speakers of tokenised training clips."""
         self.emotions = sorted({*self.emotions, *(clip["emotion"] for clip in clips if clip["emotion"])})
-        vectors: dict[str, list[Any]] = {}
-        for clip in clips:
-            name, vector = clip.get("speaker"), clip.get("speaker_embedding")
-            if name is not None and (vector is not None or str(name) not in self.voices):
-                vectors.setdefault(str(name), []).append(vector)
-        means = {
-            name: None if rows[0] is None else torch.tensor(np.mean(rows, 0)).float() for name, rows in vectors.items()
-        }
-        new = {name: Voice(name, means[name]) for name in sorted(means)}
+        heard = mean_voices(clips).items()
+        new = {name: voice for name, voice in heard if voice.embedding is not None or name not in self.voices}
         self.voices = new | {name: voice for name, voice in self.voices.items() if name not in new}
 
     @classmethod
