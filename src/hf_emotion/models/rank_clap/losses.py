@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, distributed, nn
 
+SAFE_RANGE = 60  # exp(-60) and its inverse are still ordinary float32 numbers
+
 
 def label_distances(first: Tensor, second: Tensor) -> Tensor:
     """Euclidean distances, computed term by term: the matrix-product shortcut would break ties."""
@@ -19,7 +21,10 @@ def rank_n_contrast_loss(similarity: Tensor, label_distance: Tensor) -> Tensor:
     nearness, order = (-label_distance).contiguous().sort(dim=1)
     scores = similarity.to(torch.promote_types(similarity.dtype, torch.float32))
     # From the farthest text to the nearest, a running sum holds those at least as far. A tie reads it at its last one.
-    totals = scores.gather(1, order).logcumsumexp(1)
+    scores = scores - scores.detach().amax(1, keepdim=True)
+    ranked = scores.gather(1, order)
+    # logcumsumexp is slow, and is needed only where the exponentials would underflow.
+    totals = ranked.exp().cumsum(1).log() if ranked.detach().min() > -SAFE_RANGE else ranked.logcumsumexp(1)
     return totals.gather(1, torch.searchsorted(nearness, nearness, right=True) - 1).mean() - scores.mean()
 
 
