@@ -11,7 +11,7 @@ import numpy as np
 from datasets import concatenate_datasets
 
 from hf_emotion import Recipe, load_corpus, train_rank_clap
-from hf_emotion.corpora.splits import select_rows
+from hf_emotion.corpora.splits import select_rows, with_column
 from hf_emotion.training.outputs import require_no_model
 from hf_emotion.training.recognizer import RecognizerTraining
 
@@ -42,7 +42,7 @@ def main() -> None:
         elif args.model == "recognizer":
             part = select_rows(part, "emotion", EMOTIONS)
         speakers = [f"{name}/{speaker}" for speaker in part["speaker"]]
-        part = part.remove_columns("speaker").add_column("speaker", speakers)
+        part = with_column(part, "speaker", speakers)
         parts.append(part.add_column("sample_weight", [weight] * len(part)))
     corpus = concatenate_datasets(parts)
 

@@ -5,22 +5,11 @@ accelerate launch examples/train_ser.py --corpus my_clips.csv --tuning lora --ou
 """
 
 import json
-from dataclasses import dataclass, field
 
 from transformers import HfArgumentParser
 
 from hf_emotion import Recipe, load_corpus, train_recognizer
-from hf_emotion.training.launch import join_processes
-
-
-@dataclass
-class ScriptArguments:
-    corpus: str = field(metadata={"help": "a corpus's name, a manifest, a folder per emotion or a Hub dataset id"})
-    output_dir: str
-    root: str | None = field(default=None, metadata={"help": "the folder of a named corpus, or of a manifest's clips"})
-    rating_range: list[float] = field(default_factory=lambda: [0, 1], metadata={"help": "the ratings' scale"})
-    heads_only: bool = False
-    overwrite: bool = False
+from hf_emotion.training.launch import ScriptArguments, join_processes
 
 
 def main() -> None:

@@ -7,10 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from datasets import Dataset
 
-from .splits import column, given_splits
+from .splits import column, given_splits, with_column
 
 SPLITS_FILE = "held_out.json"
 
@@ -36,7 +35,7 @@ def hold_out_cells(corpus: Dataset, test_share: float = 0.05, validation_share: 
             if wanted and homes[cell] == "train" and all(left[part] > 1 for part in _parts(cell)):
                 homes[cell], wanted = split, wanted - 1
                 left.subtract(_parts(cell))
-    return corpus.remove_columns("split").add_column("split", pa.array([homes[cell] for cell in cells]))
+    return with_column(corpus, "split", [homes[cell] for cell in cells])
 
 
 def _parts(cell: tuple) -> list[tuple]:
@@ -58,7 +57,7 @@ def with_saved_splits(corpus: Dataset, model: str | os.PathLike[str]) -> Dataset
     keys = [_key(name) for name in column(corpus, "id")]
     if not saved or not saved.keys() <= set(keys):
         return corpus
-    return corpus.remove_columns("split").add_column("split", pa.array([saved.get(key, "train") for key in keys]))
+    return with_column(corpus, "split", [saved.get(key, "train") for key in keys])
 
 
 def _key(clip_id: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pyarrow as pa
 from datasets import Dataset
 
 from ..tables import column_key
@@ -15,6 +16,11 @@ VALIDATION_SHARE = 0.15
 def column(corpus: Dataset, name: str) -> np.ndarray:
     """A whole column as an array of Python objects."""
     return np.array(corpus.select_columns(name)[:][name], dtype=object)
+
+
+def with_column(corpus: Dataset, name: str, values: Sequence[str | None]) -> Dataset:
+    """The corpus with other text in a column, which stays a text column even if it is all null."""
+    return corpus.remove_columns(name).add_column(name, pa.array(values, pa.string()))
 
 
 def select_rows(corpus: Dataset, name: str, wanted: Sequence[str]) -> Dataset:

@@ -5,12 +5,12 @@ import torch
 from torchaudio.functional import detect_pitch_frequency
 
 from ..audio.reading import SAMPLING_RATE
-from ..audio.trimming import frame_power
+from ..audio.trimming import AUDIBLE_POWER, frame_power
 
 FRAME_SECONDS = 0.01
 PITCH_RANGE_HZ = (60, 700)
 SMOOTHING_FRAMES = 7
-VOICED_POWER, AUDIBLE_POWER = 3e-2, 1e-3  # of the loudest frame's
+VOICED_POWER = 3e-2  # of the loudest frame's
 POINTS = 100
 
 

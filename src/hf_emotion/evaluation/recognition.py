@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from datasets import Dataset
 from tqdm.auto import tqdm
 
 from ..audio.degradation import CONDITIONS
 from ..audio.reading import SAMPLING_RATE, AudioError, AudioSource, read_audio
-from ..corpora.splits import column
+from ..corpora.splits import column, with_column
 from ..emotions import canonical_emotion, select_labels
 from ..pipelines.recognition import SpeechEmotionRecognitionPipeline
 from .report import save_report, score_results
@@ -46,7 +45,7 @@ def evaluate_recognizer(
         raise ValueError(f"The model's emotions are {', '.join(classes)}, and the corpus's are {found}.")
     ratings = [column(corpus, name) for name in recognizer.model.config.ratings]
     rows = [row for row, emotion in enumerate(known) if emotion or any(values[row] is not None for values in ratings)]
-    tested = corpus.remove_columns("emotion").add_column("emotion", pa.array(known, pa.string())).select(rows)
+    tested = with_column(corpus, "emotion", known).select(rows)
     sources = (_degrade(clip, condition, row) for row, clip in enumerate(tested.select_columns("audio")))
     stream = recognizer.stream(sources, labels=classes, on_error="report")
     results = list(tqdm(stream, "Scoring", len(tested), unit="clip", disable=None))

@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import nn
 from transformers.utils import cached_file, logging
 
@@ -56,6 +58,15 @@ class Source:
         if (path := self.find(file)) is None:
             raise FileNotFoundError(f"{self.name} has no {file}. Download or save the whole model again.")
         return path
+
+
+def read_torch_file(path: Path) -> dict[str, Any]:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
+        raise OSError(
+            f"{path} is cut short, is a Git LFS pointer, or holds more than tensors. Download it again."
+        ) from error
 
 
 def require_all_weights(name: object, report: dict[str, Any]) -> None:

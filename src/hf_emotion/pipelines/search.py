@@ -56,7 +56,8 @@ class SpeechEmotionSearchPipeline(Pipeline):
             index_file, on_error, batch_size: as in `index`.
         """
         options = self._forward_params | self._sanitize_parameters(**options)[1]
-        audio = options.pop("audio", None) if audio is None else audio
+        preset = options.pop("audio", None)
+        audio = preset if audio is None else audio
         labels, top_k = options.pop("candidate_labels", None), options.pop("top_k", None)
         if (audio is None) == (labels is None):
             raise ValueError("Give either audio= to search recordings, or candidate_labels= to rank descriptions.")
@@ -67,7 +68,6 @@ class SpeechEmotionSearchPipeline(Pipeline):
             texts = self.embed_texts(labels)
             results = [self.postprocess(labels, texts @ vector)[:top_k] for vector in vectors]
         else:
-            options.pop("audio", None)
             index = audio if isinstance(audio, SearchIndex) else self.index(audio, **options)
             results = [self._forward(index, vector, top_k or TOP_K) for vector in vectors]
         return results if several else results[0]
@@ -124,7 +124,7 @@ class SpeechEmotionSearchPipeline(Pipeline):
         path = Path(index_file or cached_assets_path("hf_emotion", "index", "default") / "recordings.sqlite")
         sources = list(recordings(audio))
         found: dict[int, Windows | AudioError] = {}
-        stamps: dict[int, str] = {}
+        stamps: dict[int, tuple[str, str]] = {}
 
         def embed(number: int) -> Windows | AudioError:
             try:
@@ -134,13 +134,14 @@ class SpeechEmotionSearchPipeline(Pipeline):
                     raise
                 return error
             if number in stamps:
-                store.put(_file_of(sources[number]) or "", stamps[number], windows)
+                store.put(*stamps[number], windows)
             return windows
 
         with closing(EmbeddingStore(path, self.fingerprint, self.model.config.projection_dim)) as store:
             for number, source in enumerate(sources):
                 if file := _file_of(source):
-                    stamps[number], stored = store.stored(file)
+                    stamp, stored = store.stored(file)
+                    stamps[number] = file, stamp
                     found |= {number: stored} if stored else {}
             if new := [number for number in range(len(sources)) if number not in found]:
                 with self._workers(batch_size) as workers:

@@ -92,8 +92,9 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
     ) -> None:
         args, synthesizer = args or EmoDPOConfig(), synthesizer_of(model)
         rows = ready_groups(train_dataset or (), synthesizer.processor)
-        for learner in (model, ref_model or model):
-            synthesizer_of(learner).learn(rows)
+        synthesizer.learn(rows)
+        if ref_model is not None:
+            synthesizer_of(ref_model).learn(rows)
         if ref_model is None and peft_config is None and not isinstance(model, PeftModel):
             ref_model = copy.deepcopy(model)  # TRL would load it by name, and so get the model before its tuning
         text_config = synthesizer.config.get_text_config()

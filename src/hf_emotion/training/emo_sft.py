@@ -48,18 +48,22 @@ class EmoSFTTrainer(SpeechTrainer):
         **kwargs: Any,
     ) -> None:
         args = args or EmoSFTConfig()
-        synthesizer_of(model).learn(plain_rows(train_dataset or (), COLUMNS))
+        rows = _rows(train_dataset or ())
+        synthesizer_of(model).learn(rows)
         set_seed(args.seed)
         model = get_peft_model(model, peft_config) if peft_config else model
         super().__init__(model, args, train_dataset=train_dataset, eval_dataset=eval_dataset, **kwargs)
-        self.train_dataset = self._groups(train_dataset)
+        self.train_dataset = make_groups(rows, synthesizer_of(model))
 
     def _groups(self, dataset: Any) -> list[Group]:
-        rows = [row | {"rejected": ()} for row in plain_rows(dataset, COLUMNS)]
-        return make_groups(rows, synthesizer_of(self.model))
+        return make_groups(_rows(dataset), synthesizer_of(self.model))
 
     def _terms(self, model: Any, inputs: dict[str, Any]) -> dict[str, tuple[Tensor, Any]]:
         return chosen_terms(self._score(model, inputs), slice(None))
 
     def _loss_weights(self) -> dict[str, float]:
         return {"kl_loss": 1.0}
+
+
+def _rows(dataset: Any) -> list[dict[str, Any]]:
+    return [row | {"rejected": ()} for row in plain_rows(dataset, COLUMNS)]

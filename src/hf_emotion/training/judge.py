@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import pyarrow as pa
 from datasets import Dataset
 
-from ..corpora.splits import select_rows
+from ..corpora.splits import select_rows, with_column
 from .recipe import Recipe
 from .recognizer import train_recognizer
 
@@ -13,9 +12,9 @@ from .recognizer import train_recognizer
 def fit_judge(corpus: Dataset, folder: Path, encoder: str = Recipe.encoder) -> Path:
     """Fit a linear recogniser on the real clips of the split "train", unless `folder` already holds it."""
     if not (folder / "validation.json").exists():
-        clips = select_rows(corpus, "split", ["train"]).remove_columns("speaker")
+        clips = select_rows(corpus, "split", ["train"])
         # It will hear the voices that it was fitted on, so its penalty is chosen on other clips, not other speakers.
-        clips = clips.add_column("speaker", pa.nulls(len(clips), pa.string()))
+        clips = with_column(clips, "speaker", [None] * len(clips))
         train_recognizer(
             clips, folder, Recipe(encoder=encoder, tuning="ridge", augment=0), heads_only=True, overwrite=True
         )

@@ -1,10 +1,23 @@
-"""Joining the processes of `accelerate launch` or `torchrun`."""
+"""Starting a training script: its common flags, and the processes of `accelerate launch` or `torchrun`."""
 
 import os
+from dataclasses import dataclass, field
 
 import joblib
 import torch
 from accelerate import PartialState
+
+
+@dataclass
+class ScriptArguments:
+    """The corpus and the output of a script that trains from a recipe."""
+
+    corpus: str = field(metadata={"help": "a corpus's name, a manifest, a folder per emotion or a Hub dataset id"})
+    output_dir: str
+    root: str | None = field(default=None, metadata={"help": "the folder of a named corpus, or of a manifest's clips"})
+    rating_range: list[float] = field(default_factory=lambda: [0, 1], metadata={"help": "the ratings' scale"})
+    heads_only: bool = False
+    overwrite: bool = False
 
 
 def join_processes() -> PartialState:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from datasets import Dataset
 from torch.utils.data import DataLoader
-from transformers import Trainer, TrainingArguments, set_seed
+from transformers import Trainer, set_seed
 
 from ..corpora.ratings import clip_ratings
 from ..corpora.splits import column, split_corpus
@@ -20,7 +20,7 @@ from .clap_pairs import PairCollator, audio_features, text_features, write_capti
 from .clap_recipe import ClapRecipe
 from .launch import join_processes
 from .outputs import RUN_FOLDER, publish, require_no_model
-from .tuning import ClipDataset, train_quietly
+from .tuning import ClipDataset, best_epoch_arguments, train_quietly
 
 logger = logging.getLogger(__name__)
 
@@ -118,25 +118,18 @@ def _trainer(model: Any, recipe: ClapRecipe, folder: Path, *data: Any) -> _PairT
         for name, weight in model.named_parameters()
         if weight.requires_grad
     ]
-    arguments = TrainingArguments(
-        output_dir=str(folder),
-        num_train_epochs=recipe.epochs,
+    arguments = best_epoch_arguments(
+        model,
+        folder,
+        recipe.epochs,
+        recipe.batch_size,
         learning_rate=recipe.learning_rate,
         warmup_steps=0.05,
-        per_device_train_batch_size=recipe.batch_size,
-        per_device_eval_batch_size=recipe.batch_size,
-        eval_strategy="epoch",
-        save_strategy="epoch",
-        save_total_limit=2,
-        load_best_model_at_end=True,
         prediction_loss_only=True,
         label_names=["ratings"],
-        remove_unused_columns=False,
         dataloader_pin_memory=False,
         ddp_find_unused_parameters=tunes,
-        use_cpu=model.device.type == "cpu",
         seed=recipe.seed,
-        report_to="none",
     )
     trained = model if tunes else model.without_encoders()
     return _PairTrainer(trained, arguments, *data, optimizers=(torch.optim.AdamW(groups, fused=True), None))

@@ -58,6 +58,24 @@ class _Progress(ProgressCallback):
         pass
 
 
+def best_epoch_arguments(model: Any, folder: Path, epochs: float, batch_size: int, **options: Any) -> TrainingArguments:
+    """Validate and save after each epoch, and end with the best one."""
+    return TrainingArguments(
+        output_dir=str(folder),
+        num_train_epochs=epochs,
+        per_device_train_batch_size=batch_size,
+        per_device_eval_batch_size=batch_size,
+        eval_strategy="epoch",
+        save_strategy="epoch",
+        save_total_limit=2,
+        load_best_model_at_end=True,
+        remove_unused_columns=False,
+        use_cpu=model.device.type == "cpu",
+        report_to="none",
+        **options,
+    )
+
+
 def train_quietly(trainer: Trainer) -> None:
     """Train from the last checkpoint, if any, with standard output left to the results."""
     for callback in (ProgressCallback, PrinterCallback):
@@ -76,25 +94,16 @@ def tune(
         lora = LoraConfig(r=recipe.lora_rank, lora_alpha=2 * recipe.lora_rank, target_modules=targets)
         lora.modules_to_save = ["heads"]
         model = get_peft_model(model, lora)
-    arguments = TrainingArguments(
-        output_dir=str(checkpoints),
-        num_train_epochs=recipe.schedule["epochs"],
-        learning_rate=recipe.schedule["learning_rate"],
+    arguments = best_epoch_arguments(
+        model,
+        checkpoints,
+        **recipe.schedule,
         weight_decay=0.0 if recipe.tunes_encoder else HEAD_WEIGHT_DECAY,
         warmup_steps=0.1,
-        per_device_train_batch_size=recipe.schedule["batch_size"],
-        per_device_eval_batch_size=recipe.schedule["batch_size"],
-        eval_strategy="epoch",
-        save_strategy="epoch",
-        save_total_limit=2,
-        load_best_model_at_end=True,
         label_names=["labels", "sample_weights"],
-        remove_unused_columns=False,
         dataloader_pin_memory=torch.cuda.is_available(),
         ddp_find_unused_parameters=recipe.tunes_encoder,
-        use_cpu=model.device.type == "cpu",
         seed=recipe.seed,
-        report_to="none",
     )
     trainer = Trainer(model, arguments, collate if recipe.tunes_encoder else dict, train, validation)
     train_quietly(trainer)

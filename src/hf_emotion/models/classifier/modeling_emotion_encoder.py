@@ -4,17 +4,16 @@ import copy
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import CONFIG_NAME, ModelOutput, cached_file
+from transformers.utils import CONFIG_NAME, ModelOutput
 
 from ...emotions import RATINGS
-from ..loading import HUB_OPTIONS, require_all_weights, require_same_weights
+from ..loading import Source, require_all_weights, require_same_weights
 from ..speech_encoder.modeling_speech_encoder import SpeechEncoder, unpad
 from .configuration_emotion_encoder import EmotionEncoderConfig
 from .heads import EmotionHeads, ccc_loss, class_loss
@@ -66,12 +65,11 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         """Put untrained heads for `labels` and `ratings` on a pretrained encoder, from the Hub or a folder."""
         if unknown := [name for name in ratings if name not in RATINGS]:
             raise ValueError(f"Unknown ratings {unknown}. The valid ones are: {', '.join(RATINGS)}.")
-        local = Path(encoder).is_dir()
-        name = str(Path(encoder).resolve() if local else encoder)
+        source = Source.of(encoder).pinned(CONFIG_NAME)
         config = EmotionEncoderConfig(
-            encoder_config=AutoConfig.from_pretrained(name),
-            encoder_name=name,
-            encoder_revision=None if local else Path(cached_file(name, CONFIG_NAME)).parent.name,
+            encoder_config=AutoConfig.from_pretrained(source.name),
+            encoder_name=source.name,
+            encoder_revision=source.revision,
             layers=layers,
             ratings=ratings,
             id2label=dict(enumerate(labels)),
@@ -87,7 +85,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
         require_all_weights(name, report)
         if model.config.heads_only:
-            model._attach_encoder(**{key: kwargs[key] for key in HUB_OPTIONS if key in kwargs})
+            model._attach_encoder(**Source.of(name, **kwargs).options)
         return (model, report) if wants_report else model
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False, **kwargs: Any) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, Cache, PreTrainedModel, Qwen2Config
 
-from ..loading import HUB_OPTIONS, Source, require_all_weights
+from ..loading import HUB_OPTIONS, Source, read_torch_file, require_all_weights
 from ..synthesizer.modeling_synthesizer import SpeechSynthesizer, run_decoder
 from . import published
 from .cache import GrowingLayer
@@ -60,7 +60,7 @@ class CosyVoiceForConditionalGeneration(SpeechSynthesizer):
         wants_report, config = options.pop("output_loading_info", False), published.config_fields(tree, source)
         config |= {key: options.pop(key) for key in ("speaker_in_instruct", "dropout", "sampling") if key in options}
         processor = CosyVoiceProcessor.from_published(source, tree)
-        weights = published.our_weights(published.read_torch_file(source.require("llm.pt")))
+        weights = published.our_weights(read_torch_file(source.require("llm.pt")))
         options |= {"config": CosyVoiceConfig(**config), "state_dict": weights, "output_loading_info": True}
         model, report = PreTrainedModel.from_pretrained.__func__(cls, None, **options)
         require_all_weights(f"{name}/llm.pt", report)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from ...audio.reading import SAMPLING_RATE, AudioError, AudioSource, read_audio, source_path
 from ...audio.speech import find_speech
-from ..loading import Source, require_all_weights
+from ..loading import Source, read_torch_file, require_all_weights
 from ..synthesizer.processing_synthesizer import (
     MAX_CLIP_SECONDS,
     PROCESSOR_FILE,
@@ -185,7 +185,7 @@ class CosyVoiceProcessor(SynthesizerProcessor):
     def _decoder_weights(self, part: str) -> dict[str, Tensor]:
         if saved := self.frozen.find(f"{part}.safetensors"):
             return load_file(saved)
-        return published.our_weights(published.read_torch_file(self.frozen.require(f"{part}.pt")))
+        return published.our_weights(read_torch_file(self.frozen.require(f"{part}.pt")))
 
     @classmethod
     def _load(cls, source: Source, frozen: Source, settings: dict[str, Any]) -> Self:

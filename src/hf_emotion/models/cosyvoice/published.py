@@ -2,7 +2,6 @@
 
 import json
 import math
-import pickle
 import re
 from collections.abc import Mapping
 from dataclasses import fields
@@ -13,7 +12,7 @@ import torch
 import yaml
 from torch import Tensor
 
-from ..loading import Source
+from ..loading import Source, read_torch_file
 from ..synthesizer.processing_synthesizer import Voice
 from .relative_stack import StackSize
 
@@ -107,15 +106,6 @@ def decoder_settings(tree: Mapping[str, Any]) -> dict[str, Any]:
     if tree["version"] == 1:
         own["regulator_layers"] = len(flow["length_regulator"]["sampling_ratios"])
     return {"flow": flow | own, "hift": tree["hift"], "mel": tree["feat_extractor"]}
-
-
-def read_torch_file(path: Path) -> dict[str, Any]:
-    try:
-        return torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError) as error:
-        raise OSError(
-            f"{path} is cut short, is a Git LFS pointer, or holds more than tensors. Download it again."
-        ) from error
 
 
 def our_weights(published: Mapping[str, Any]) -> dict[str, Tensor]:

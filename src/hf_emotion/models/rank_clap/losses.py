@@ -20,9 +20,9 @@ def rank_n_contrast_loss(similarity: Tensor, label_distance: Tensor) -> Tensor:
         raise ValueError(f"Expected two matrices of one shape, found {similarity.shape} and {label_distance.shape}.")
     nearness, order = (-label_distance).contiguous().sort(dim=1)
     scores = similarity.to(torch.promote_types(similarity.dtype, torch.float32))
-    # From the farthest text to the nearest, a running sum holds those at least as far. A tie reads it at its last one.
     scores = scores - scores.detach().amax(1, keepdim=True)
     ranked = scores.gather(1, order)
+    # From the farthest text to the nearest, a running sum holds those at least as far. A tie reads it at its last one.
     # logcumsumexp is slow, and is needed only where the exponentials would underflow.
     totals = ranked.exp().cumsum(1).log() if ranked.detach().min() > -SAFE_RANGE else ranked.logcumsumexp(1)
     return totals.gather(1, torch.searchsorted(nearness, nearness, right=True) - 1).mean() - scores.mean()

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel, PreTrainedModel, WavLMConfig
 
 from ..classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
-from ..loading import Source, quiet_loading, require_all_weights
+from ..loading import Source, quiet_loading, read_torch_file, require_all_weights
 from ..speech_encoder.attentive import AttentiveEncoder
 from ..speech_encoder.modeling_speech_encoder import SpeechEncoder, cut_config, default_layers
 
@@ -60,7 +60,7 @@ def _import_dimensional(source: Source, settings: dict[str, Any]) -> AttentiveEn
     if path := source.find("model.safetensors"):
         weights = load_file(path)
     else:
-        weights = torch.load(source.require("pytorch_model.bin"), map_location="cpu", weights_only=True)
+        weights = read_torch_file(source.require("pytorch_model.bin"))
     for theirs, ours in DIMENSIONAL_NAMES.items():
         weights = {key.replace(theirs, ours): w.T if key == theirs else w for key, w in weights.items()}
     layers = [config.num_hidden_layers]
