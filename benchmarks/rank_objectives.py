@@ -16,14 +16,14 @@ from hf_emotion.corpora.ratings import clip_ratings
 from hf_emotion.corpora.splits import make_folds
 from hf_emotion.emotions import COORDINATES
 from hf_emotion.evaluation.ranking import AXES, TITLES, tau
-from hf_emotion.training.recognizer import RecognizerTraining
+from hf_emotion.training.recognizer import recognizer_training
 
 RECIPE = {"dimensions": list(AXES), "wording": "train", "vote_weights": [1.0, 1.0], "glossary_share": 0.0}
 MEASURES = [key for key in TITLES if key != "precision_at_10"]
 
 
 def lookup_rows(corpus, train, test, folder):
-    training = RecognizerTraining(corpus, hf_emotion.Recipe())
+    training = recognizer_training(corpus, hf_emotion.Recipe())
     results = training.predict(training.fit(train, folder), test)
     scores = [result["scores"] or {"neutral": 1.0} for result in results]
     top = np.array([COORDINATES[max(row, key=row.get)] for row in scores])

@@ -13,7 +13,7 @@ from datasets import concatenate_datasets
 from hf_emotion import Recipe, load_corpus, train_rank_clap
 from hf_emotion.corpora.splits import select_rows, with_column
 from hf_emotion.training.outputs import require_no_model
-from hf_emotion.training.recognizer import RecognizerTraining
+from hf_emotion.training.recognizer import recognizer_training
 
 EMOTIONS = ["angry", "disgusted", "fearful", "happy", "neutral", "sad"]
 LIBRISPEECH_CLIPS = 63  # the first by name; the others are for testing
@@ -52,7 +52,7 @@ def main() -> None:
         return
 
     with TemporaryDirectory() as checkpoints:
-        model = RecognizerTraining(corpus, Recipe()).fit(np.arange(len(corpus)), Path(checkpoints))
+        model = recognizer_training(corpus, Recipe()).fit(np.arange(len(corpus)), Path(checkpoints))
     for emotion, offset in LOGIT_OFFSETS.items():
         model.heads.linear.bias.data[model.config.label2id[emotion]] += offset
     model.save_pretrained(args.output_dir, heads_only=True)

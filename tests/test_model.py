@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoModelForAudioClassification, WhisperFeat
 from hf_emotion import EmotionEncoderConfig, EmotionEncoderFeatureExtractor
 from hf_emotion import EmotionEncoderForAudioClassification as Model
 from hf_emotion.evaluation.scores import ccc_scores
-from hf_emotion.models.classifier.heads import ccc_loss
+from hf_emotion.models.recognizer.losses import ccc_loss
 from hf_emotion.models.speech_encoder.backbones import whisper_log_mel
 from hf_emotion.models.speech_encoder.embedder import Embedder
 from hf_emotion.models.speech_encoder.int8 import int8_available

@@ -16,6 +16,9 @@ from transformers.pipelines import PIPELINE_REGISTRY
 
 from .audio.reading import AudioError, read_audio
 from .models.auto import SYNTHESIZERS, load_synthesizer
+from .models.bcnn.configuration_bcnn import BcnnConfig
+from .models.bcnn.modeling_bcnn import BcnnForAudioClassification
+from .models.bcnn.processing_bcnn import BcnnFeatureExtractor
 from .models.classifier.configuration_emotion_encoder import EmotionEncoderConfig
 from .models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
 from .models.classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
@@ -47,7 +50,7 @@ _LAZY = {
     "EmoSFTConfig": "training.emo_sft",
     "EmoSFTTrainer": "training.emo_sft",
     "Recipe": "training.recipe",
-    "cross_validate": "evaluation.crossval",
+    "cross_validate": "training.crossval",
     "evaluate_rank_clap": "evaluation.ranking",
     "evaluate_recognizer": "evaluation.recognition",
     "SynthesisTest": "evaluation.synthesis",
@@ -74,6 +77,9 @@ __all__ = [
     "SpeechEmotionSearchPipeline",
     "rank_n_contrast_loss",
     "AudioError",
+    "BcnnConfig",
+    "BcnnFeatureExtractor",
+    "BcnnForAudioClassification",
     "EmotionEncoderConfig",
     "EmotionEncoderFeatureExtractor",
     "EmotionEncoderForAudioClassification",
@@ -97,9 +103,13 @@ def __getattr__(name: str) -> Any:
     return getattr(import_module(f".{_LAZY[name]}", __name__), name)
 
 
-AutoConfig.register(EmotionEncoderConfig.model_type, EmotionEncoderConfig)
-AutoFeatureExtractor.register(EmotionEncoderConfig, EmotionEncoderFeatureExtractor)
-AutoModelForAudioClassification.register(EmotionEncoderConfig, EmotionEncoderForAudioClassification)
+for _recognizer, _extractor in (
+    (EmotionEncoderForAudioClassification, EmotionEncoderFeatureExtractor),
+    (BcnnForAudioClassification, BcnnFeatureExtractor),
+):
+    AutoConfig.register(_recognizer.config_class.model_type, _recognizer.config_class)
+    AutoFeatureExtractor.register(_recognizer.config_class, _extractor)
+    AutoModelForAudioClassification.register(_recognizer.config_class, _recognizer)
 AutoConfig.register(EmotionRankClapConfig.model_type, EmotionRankClapConfig)
 AutoProcessor.register(EmotionRankClapConfig, EmotionRankClapProcessor)
 AutoModel.register(EmotionRankClapConfig, EmotionRankClapModel)

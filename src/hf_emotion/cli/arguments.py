@@ -18,6 +18,7 @@ _NUMBERS: dict[Any, dict[str, Any]] = {
     int: {"type": int},
     int | None: {"type": int},
     float | None: {"type": float},
+    list[str] | None: {"nargs": "+"},
     list[int] | None: {"type": int, "nargs": "+"},
 }
 

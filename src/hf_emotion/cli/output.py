@@ -43,6 +43,9 @@ def print_scores(scores: Mapping[str, Any], as_json: bool) -> int:
         rows += [_score_row(f"recall: {name}", value, intervals.get(name)) for name, value in scores["recall"].items()]
         rated = {name: f"{name}_ccc" for name in RATINGS if f"{name}_ccc" in scores}
         rows += [_score_row(f"CCC: {n}", scores[key], scores[f"{key}_interval"], ".3f") for n, key in rated.items()]
+        if len(scores.get("fold_uar", ())) > 1:
+            rows += [_score_row(f"UAR: fold {name}", value, None) for name, value in scores["fold_uar"].items()]
+            rows.append(_score_row("UAR: mean of the folds", scores["mean_fold_uar"], None))
         print_table(("score", "value", "95% interval"), rows)
         counts = {
             "speakers": "speakers",

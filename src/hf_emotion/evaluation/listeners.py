@@ -41,14 +41,15 @@ class Judge:
     def listen(self, clips: Sequence[np.ndarray]) -> list[tuple[dict[str, float], np.ndarray | None]]:
         """Each clip's probabilities and embedding. A clip without speech has neither."""
         if self._ours:
-            heads = self._pipeline.model.heads
-            mean, scale = (values.float().cpu().numpy() for values in (heads.feature_mean, heads.feature_scale))
             results = self._pipeline(_inputs(clips), return_embedding=True)
-            # Raw features share a large mean, which would put every cosine near 1.
-            heard = [(row["scores"], (row["embedding"] - mean) / scale if row["scores"] else None) for row in results]
+            heard = [(row["scores"], self._standardize(row["embedding"]) if row["scores"] else None) for row in results]
         else:
             heard = [self._listen_stock(clip) for clip in clips]
         return [({canonical_emotion(name): p for name, p in scores.items()}, vector) for scores, vector in heard]
+
+    def _standardize(self, embedding: np.ndarray) -> np.ndarray:
+        model = self._pipeline.model
+        return model.heads.standardize(torch.from_numpy(embedding).to(model.device)).float().cpu().numpy()
 
     @torch.inference_mode()
     def _listen_stock(self, clip: np.ndarray) -> tuple[dict[str, float], np.ndarray]:

@@ -48,7 +48,7 @@ def save_report(folder: Path, corpus: Dataset, results: Sequence[Result], scores
     folder.mkdir(parents=True, exist_ok=True)
     rows = [
         {"id": clip["id"], "file": source_path(clip), "speaker": clip["speaker"], "emotion": clip["emotion"]}
-        | {name: result[name] for name in ("fold", "label", *RATINGS, "error") if name in result}
+        | {name: result[name] for name in ("fold", "seed", "label", *RATINGS, "error") if name in result}
         | dict(sorted(score_columns(result).items()))
         for clip, result in zip(corpus, results, strict=True)
     ]

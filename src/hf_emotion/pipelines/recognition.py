@@ -14,7 +14,7 @@ from ..audio.reading import AudioError, AudioSource, check_channel, source_path
 from ..audio.recording import Recording
 from ..audio.segments import Segment, read_segments, segments_of
 from ..emotions import select_labels
-from ..models.classifier.verdict import Verdict, score_windows
+from ..models.recognizer.verdict import Verdict, score_windows
 from ..models.speech_encoder.embedder import Embedder, resolve_precision
 from ..models.workers import Workers
 from .inputs import is_collection, recordings
@@ -57,13 +57,13 @@ class SpeechEmotionRecognitionPipeline(Pipeline):
     _load_feature_extractor = _load_tokenizer = False
 
     def __init__(self, model: Any, precision: str = "auto", **kwargs: Any) -> None:
-        if not hasattr(model, "heads"):
+        if not hasattr(model, "heads") or not hasattr(model, "encoder"):
             raise ValueError(f"Expected a recogniser trained with hf_emotion, found a {type(model).__name__}.")
         if precision == "auto" and isinstance(kwargs.get("dtype"), torch.dtype):
             precision = "float32"  # which runs the weights as they were loaded
         kwargs.pop("local_files_only", None)
         super().__init__(model, **kwargs)
-        self.precision = resolve_precision(precision, self.device)
+        self.precision = resolve_precision(precision, self.device, bool(model.encoder.int8_linears))
         self._embedder: tuple[list[tuple[int, int]], Embedder] | None = None
 
     def __call__(self, inputs: Any, **options: Any) -> Any:

@@ -19,8 +19,8 @@ from ..corpora.splits import column
 from ..models.loading import hash_weights
 from .captions import CaptionWriter, chat_captions
 from .clap_recipe import ClapRecipe
+from .clips import ClipDataset, collate
 from .features import FeatureCache
-from .tuning import ClipDataset, collate
 
 NEAR_CAPTIONS = 32
 TEXT_BATCH = 64

@@ -1,7 +1,7 @@
 """Pooled features of a corpus's windows, computed once and kept on disk."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +54,21 @@ def clip_windows(samples: np.ndarray, copy: int = 0) -> tuple[list[np.ndarray], 
     return windows, bool(found)
 
 
+def map_clips(
+    workers: Workers, encode: Callable[[np.ndarray, int], ClipFeatures], sources: Sequence[AudioSource], copies: int
+) -> Iterator[list[ClipFeatures] | AudioError]:
+    """For each source, `encode` of its samples and each copy's number; or the reason why it cannot be read."""
+
+    def all_copies(source: AudioSource) -> list[ClipFeatures] | AudioError:
+        try:
+            samples = read_clip(source)
+        except AudioError as error:
+            return error
+        return [encode(samples, copy) for copy in range(copies + 1)]
+
+    return iter(tqdm(workers.map_recordings(all_copies, sources), "Encoding", len(sources), unit="clip", disable=None))
+
+
 class FeatureCache:
     """Keyed by the encoder's weights and each clip's samples, so an entry is never stale and a rerun resumes."""
 
@@ -77,13 +92,5 @@ class FeatureCache:
             )
             return ClipFeatures(arrays["features"], arrays["seconds"], bool(arrays["has_speech"]))
 
-        def all_copies(source: AudioSource) -> list[ClipFeatures] | AudioError:
-            try:
-                samples = read_clip(source)
-            except AudioError as error:
-                return error
-            return [one_copy(samples, copy) for copy in range(copies + 1)]
-
         with closing(ArrayStore(self.path)) as store, Workers(self._embedder, self._embedder.device) as workers:
-            clips = workers.map_recordings(all_copies, sources)
-            yield from tqdm(clips, "Encoding", len(sources), unit="clip", disable=None)
+            yield from map_clips(workers, one_copy, sources, copies)

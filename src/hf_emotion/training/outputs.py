@@ -20,6 +20,13 @@ def last_checkpoint(folder: str | Path) -> str | None:
     return str(max(whole, key=lambda path: int(path.name.partition("-")[2]))) if whole else None
 
 
+def write_json(path: Path, value: Any) -> None:
+    """Whole or not at all."""
+    part = path.with_name(f"{path.name}.part")
+    part.write_text(json.dumps(value, indent=2) + "\n")
+    part.replace(path)
+
+
 def publish(model: Any, scores: dict[str, Any], scratch: Path, heads_only: bool) -> None:
     """Save a model beside `scratch`, and delete that. Files are moved into place whole, so none is ever half there."""
     model.save_pretrained(scratch / "model", heads_only=heads_only)

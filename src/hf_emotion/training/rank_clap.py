@@ -18,9 +18,10 @@ from ..models.loading import hash_weights
 from ..models.rank_clap.modeling_rank_clap import EmotionRankClapModel
 from .clap_pairs import PairCollator, audio_features, text_features, write_captions
 from .clap_recipe import ClapRecipe
+from .clips import ClipDataset
 from .launch import join_processes
 from .outputs import RUN_FOLDER, publish, require_no_model
-from .tuning import ClipDataset, best_epoch_arguments, train_quietly
+from .tuning import best_epoch_arguments, train_quietly
 
 logger = logging.getLogger(__name__)
 

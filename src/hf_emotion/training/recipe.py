@@ -3,12 +3,22 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-ARCHITECTURES = ("encoder",)
-SCHEDULES: dict[str, dict[str, Any]] = {
+# The settings that only one architecture has.
+ARCHITECTURES = {
+    "encoder": ("encoder", "layers", "tuning", "lora_rank"),
+    "bcnn": ("preset", "variant", "perturb", "decay"),
+}
+TUNINGS: dict[str, dict[str, Any]] = {
     "head": {"epochs": 12, "batch_size": 64, "learning_rate": 1e-3},
     "ridge": {},
     "lora": {"epochs": 3, "batch_size": 8, "learning_rate": 2e-4},
     "full": {"epochs": 3, "batch_size": 8, "learning_rate": 1e-5},
+}
+PERTURBATIONS = ("crop", "stretch", "warp", "tilt", "mask")
+DECAYS = ("cosine", "exponential")
+PRESETS: dict[str, dict[str, Any]] = {
+    "small": {"epochs": 40, "batch_size": 16, "learning_rate": 3e-3, "decay": "cosine", "perturb": PERTURBATIONS},
+    "paper": {"epochs": 500, "batch_size": 40, "learning_rate": 1e-4, "decay": "exponential", "perturb": ()},
 }
 
 
@@ -24,27 +34,45 @@ class Recipe:
     encoder: str = option("openai/whisper-small", "a Whisper, wav2vec 2.0, HuBERT or WavLM model: Hub id or folder")
     layers: list[int] | None = option(None, "the layers to pool, from 1; by default the encoder's middle ones")
     tuning: str = option("head", "head or ridge (linear, in closed form) on a frozen encoder; lora or full tune it")
-    augment: int = option(1, "copies of each training clip with another room, microphone, noise and line")
-    precision: str = option("auto", "of the frozen encoder: auto, int8, bfloat16 or float32")
-    epochs: float | None = option(None, "by default 12 for head, and 3 for lora and full")
-    batch_size: int | None = option(None, "by default 64 for head, and 8 for lora and full")
-    learning_rate: float | None = option(None, "by default 1e-3 for head, 2e-4 for lora and 1e-5 for full")
+    augment: int | None = option(None, "copies of each clip in another room and line; by default 1, and 0 for bcnn")
+    precision: str = option("auto", "of the frozen encoder or of bcnn's training: auto, int8, bfloat16 or float32")
+    epochs: float | None = option(None, "by default that of the tuning or preset")
+    batch_size: int | None = option(None, "by default that of the tuning or preset")
+    learning_rate: float | None = option(None, "by default that of the tuning or preset")
     lora_rank: int = option(8, "for lora")
     seed: int = option(0, "for splits, folds and Trainer")
+    preset: str = option("small", "bcnn's size and schedule: small or paper")
+    variant: str = option("multi-head", "of bcnn: cnn, bcnn, blstm, single-head or multi-head")
+    perturb: list[str] | None = option(None, f"of bcnn's spectrograms: none, or some of {', '.join(PERTURBATIONS)}")
+    decay: str | None = option(None, "of bcnn's learning rate: cosine, or exponential (0.99 an epoch)")
 
     def __post_init__(self) -> None:
-        for name, valid in {"architecture": ARCHITECTURES, "tuning": SCHEDULES}.items():
-            if getattr(self, name) not in valid:
-                raise ValueError(f"Unknown {name} {getattr(self, name)!r}. The valid ones are: {', '.join(valid)}.")
-        if self.augment < 0 or min([self.lora_rank, *self.schedule.values()]) <= 0:
+        _require("architecture", [self.architecture], ARCHITECTURES)
+        _require("tuning", [self.tuning], TUNINGS)
+        _require("preset", [self.preset], PRESETS)
+        _require("decay", [self.decay] if self.decay else [], DECAYS)
+        _require("perturb", self.perturb or [], ("none", *PERTURBATIONS))
+        for architecture, names in ARCHITECTURES.items():
+            changed = [name for name in names if getattr(self, name) != getattr(Recipe, name)]
+            if changed and architecture != self.architecture:
+                raise ValueError(f"{changed[0]} is for the architecture {architecture}, not {self.architecture}.")
+        if self.augment is None:
+            self.augment = int(self.architecture == "encoder")
+        numbers = [value for value in self.schedule.values() if isinstance(value, int | float)]
+        if self.augment < 0 or min([self.lora_rank, *numbers]) <= 0:
             raise ValueError("augment must be 0 or more; epochs, batch_size, learning_rate and lora_rank more than 0.")
 
     @property
     def schedule(self) -> dict[str, Any]:
-        """The epochs, batch size and learning rate, with the tuning's defaults filled in."""
-        defaults = SCHEDULES[self.tuning]
+        """The epochs, batch size and learning rate, with the defaults of the tuning or the preset filled in."""
+        defaults = PRESETS[self.preset] if self.architecture == "bcnn" else TUNINGS[self.tuning]
         return defaults | {name: getattr(self, name) for name in defaults if getattr(self, name) is not None}
 
     @property
     def tunes_encoder(self) -> bool:
-        return self.tuning in ("lora", "full")
+        return self.architecture == "bcnn" or self.tuning in ("lora", "full")
+
+
+def _require(name: str, values: list[str], valid: Any) -> None:
+    if unknown := [value for value in values if value not in valid]:
+        raise ValueError(f"Unknown {name} {unknown[0]!r}. The valid ones are: {', '.join(valid)}.")

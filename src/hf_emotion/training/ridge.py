@@ -8,7 +8,7 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 
-from ..models.classifier.heads import NO_LABEL, class_loss
+from ..models.recognizer.losses import NO_LABEL, class_loss
 
 PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)  # against a covariance of standardised features
 INNER_FOLDS = 3

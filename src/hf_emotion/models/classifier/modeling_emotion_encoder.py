@@ -3,40 +3,29 @@
 import copy
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
-import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, PreTrainedModel
 from transformers import initialization as init
-from transformers.utils import CONFIG_NAME, ModelOutput
+from transformers.utils import CONFIG_NAME
 
-from ...emotions import RATINGS
-from ..loading import Source, require_all_weights, require_same_weights
-from ..speech_encoder.modeling_speech_encoder import SpeechEncoder, unpad
+from ..loading import Source, require_same_weights
+from ..recognizer.configuration_recognizer import label_maps
+from ..recognizer.modeling_recognizer import EmotionOutput, Recognizer
+from ..speech_encoder.clip_encoder import unpad
+from ..speech_encoder.modeling_speech_encoder import SpeechEncoder
 from .configuration_emotion_encoder import EmotionEncoderConfig
-from .heads import EmotionHeads, ccc_loss, class_loss
+from .heads import EmotionHeads
 from .processing_emotion_encoder import EmotionEncoderFeatureExtractor
 
 
-@dataclass
-class EmotionOutput(ModelOutput):
-    """`ratings` has a column for each of `config.ratings`; `embeddings` are the pooled features."""
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    ratings: Tensor | None = None
-    embeddings: Tensor | None = None
-
-
-class EmotionEncoderForAudioClassification(PreTrainedModel):
+class EmotionEncoderForAudioClassification(Recognizer):
     """A Whisper, wav2vec 2.0, HuBERT or WavLM encoder, pooled over time, with heads for emotions and ratings."""
 
     config_class = EmotionEncoderConfig
     base_model_prefix = "emotion_encoder"
     main_input_name = "input_values"
-    input_modalities = ("audio",)
     supports_gradient_checkpointing = True
 
     def __init__(self, config: EmotionEncoderConfig) -> None:
@@ -63,8 +52,6 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
         ratings: Sequence[str] = (),
     ) -> Self:
         """Put untrained heads for `labels` and `ratings` on a pretrained encoder, from the Hub or a folder."""
-        if unknown := [name for name in ratings if name not in RATINGS]:
-            raise ValueError(f"Unknown ratings {unknown}. The valid ones are: {', '.join(RATINGS)}.")
         source = Source.of(encoder).pinned(CONFIG_NAME)
         config = EmotionEncoderConfig(
             encoder_config=AutoConfig.from_pretrained(source.name),
@@ -72,21 +59,14 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
             encoder_revision=source.revision,
             layers=layers,
             ratings=ratings,
-            id2label=dict(enumerate(labels)),
-            label2id={label: index for index, label in enumerate(labels)},
+            **label_maps(labels),
             heads_only=True,
         )
         return cls(config)._attach_encoder()
 
-    @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load a complete checkpoint, or one that holds only heads and the name of its encoder."""
-        wants_report = kwargs.pop("output_loading_info", False)
-        model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        require_all_weights(name, report)
-        if model.config.heads_only:
-            model._attach_encoder(**Source.of(name, **kwargs).options)
-        return (model, report) if wants_report else model
+    def _complete(self, source: Source) -> None:
+        if self.config.heads_only:
+            self._attach_encoder(**source.options)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False, **kwargs: Any) -> None:
         """Write a folder that the Auto classes and the pipelines load. `heads_only` leaves the encoder out."""
@@ -117,14 +97,7 @@ class EmotionEncoderForAudioClassification(PreTrainedModel):
             if input_values is None:
                 raise ValueError("Pass either input_values or pooled_features.")
             pooled_features = self.encoder(unpad(input_values, attention_mask))
-        logits, predicted = self.heads(pooled_features)
-        smoothing = self.config.label_smoothing if self.training else 0.0
-        losses = [] if labels is None else [class_loss(logits, labels, sample_weights, smoothing)]
-        if ratings is not None and self.config.ratings:
-            losses.append(self.config.rating_loss_weight * ccc_loss(predicted, ratings))
-        loss = torch.stack(losses).sum() if losses else None
-        predicted = predicted if self.config.ratings else None
-        return EmotionOutput(loss=loss, logits=logits, ratings=predicted, embeddings=pooled_features)
+        return self._classify(pooled_features, labels, ratings, sample_weights)
 
     def _pretrained_encoder(self, **hub_options: Any) -> SpeechEncoder:
         config = self.config

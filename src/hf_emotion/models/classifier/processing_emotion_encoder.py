@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from transformers import BatchFeature, SequenceFeatureExtractor
 
-from ...audio.reading import SAMPLING_RATE, read_audio
-from ...audio.speech import speech_or_whole
+from ...audio.reading import SAMPLING_RATE
+from ..recognizer.clips import speech_clips
 
 
 class EmotionEncoderFeatureExtractor(SequenceFeatureExtractor):
@@ -22,9 +21,5 @@ class EmotionEncoderFeatureExtractor(SequenceFeatureExtractor):
         self, raw_speech: Any, sampling_rate: int, padding: bool | str = True, return_tensors: str | None = None
     ) -> BatchFeature:
         """`raw_speech` is one array of samples, or a list of them."""
-        batched = isinstance(raw_speech, list | tuple) and len(raw_speech) > 0 and np.ndim(raw_speech[0]) > 0
-        clips = [
-            np.concatenate(speech_or_whole(read_audio({"raw": clip, "sampling_rate": sampling_rate})))
-            for clip in (raw_speech if batched else [raw_speech])
-        ]
+        clips = list(speech_clips(raw_speech, sampling_rate))
         return self.pad(BatchFeature({"input_values": clips}), padding=padding, return_tensors=return_tensors)

@@ -13,9 +13,11 @@ from transformers import initialization as init
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import ModelOutput
 
-from ..loading import Source, require_all_weights, require_same_weights
+from ..loading import Source, require_same_weights
+from ..pretrained import WholeModel
 from ..speech_encoder.attentive import AttentiveEncoder
-from ..speech_encoder.modeling_speech_encoder import SpeechEncoder, unpad
+from ..speech_encoder.clip_encoder import unpad
+from ..speech_encoder.modeling_speech_encoder import SpeechEncoder
 from . import losses
 from .configuration_rank_clap import EmotionRankClapConfig
 from .processing_rank_clap import EmotionRankClapProcessor
@@ -56,7 +58,7 @@ class Projection(nn.Module):
         return nn.functional.normalize(self.layers(standard).float())
 
 
-class EmotionRankClapModel(PreTrainedModel):
+class EmotionRankClapModel(WholeModel):
     """EmotionRankCLAP (Chandra et al., 2025). A loaded model has its `processor`."""
 
     config_class = EmotionRankClapConfig
@@ -109,16 +111,10 @@ class EmotionRankClapModel(PreTrainedModel):
         model.processor = EmotionRankClapProcessor.from_pretrained(**sources["text_source"])
         return model
 
-    @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load a complete checkpoint, or one that holds only projections and the names of its encoders."""
-        wants_report = kwargs.pop("output_loading_info", False)
-        model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        require_all_weights(name, report)
-        model.processor = EmotionRankClapProcessor.from_pretrained(name, **kwargs)
-        if model.config.heads_only:
-            model._attach(*model._pretrained_encoders(Source.of(name, **kwargs).options))
-        return (model, report) if wants_report else model
+    def _complete(self, source: Source) -> None:
+        self.processor = EmotionRankClapProcessor.from_pretrained(source.name, **source.arguments())
+        if self.config.heads_only:
+            self._attach(*self._pretrained_encoders(source.options))
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False, **kwargs: Any) -> None:
         """Write the model and its processor. `heads_only` leaves the encoders out."""

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from .modeling_speech_encoder import MIN_PIECE_SAMPLES, SpeechEncoder
+from .clip_encoder import MIN_PIECE_SAMPLES
+from .modeling_speech_encoder import SpeechEncoder
 
 VARIANCE_FLOOR = 1e-5
 

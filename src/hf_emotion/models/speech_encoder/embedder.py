@@ -3,17 +3,19 @@
 import numpy as np
 import torch
 
+from .clip_encoder import ClipEncoder
 from .int8 import int8_available, int8_copy
-from .modeling_speech_encoder import SpeechEncoder
 
 PRECISIONS = ("auto", "int8", "bfloat16", "float32")
 
 
-def resolve_precision(precision: str, device: torch.device) -> str:
-    """The automatic choice is int8 on an x86 processor and float32 elsewhere."""
+def resolve_precision(precision: str, device: torch.device, int8: bool = True) -> str:
+    """The automatic choice is int8 on an x86 processor and float32 elsewhere. `int8` says if the model has it."""
     if precision not in PRECISIONS:
         raise ValueError(f"Unknown precision {precision!r}. The valid ones are: {', '.join(PRECISIONS)}.")
-    has_int8 = device.type == "cpu" and int8_available()
+    if precision == "int8" and not int8:
+        raise ValueError("int8 is for pretrained encoders, and this model has none. Use float32 or bfloat16.")
+    has_int8 = int8 and device.type == "cpu" and int8_available()
     if precision == "int8" and not has_int8:
         raise ValueError(f"int8 needs an x86 processor, and the device is {device}. Use float32 or bfloat16.")
     return precision if precision != "auto" else "int8" if has_int8 else "float32"
@@ -22,9 +24,9 @@ def resolve_precision(precision: str, device: torch.device) -> str:
 class Embedder:
     """Leaves the weights of `encoder` as they are, so that it can still be trained or saved."""
 
-    def __init__(self, encoder: SpeechEncoder, precision: str = "auto") -> None:
-        self.device = encoder.backbone.device
-        self.precision = resolve_precision(precision, self.device)
+    def __init__(self, encoder: ClipEncoder, precision: str = "auto") -> None:
+        self.device = next(encoder.parameters()).device
+        self.precision = resolve_precision(precision, self.device, bool(encoder.int8_linears))
         encoder.eval()
         self._encoder = int8_copy(encoder) if self.precision == "int8" else encoder
 

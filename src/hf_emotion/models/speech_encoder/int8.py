@@ -6,7 +6,7 @@ import platform
 import torch
 from torch import Tensor, nn
 
-from .modeling_speech_encoder import SpeechEncoder
+from .clip_encoder import ClipEncoder
 
 WEIGHT_LEVELS = 64  # without VNNI, two products are summed in 16 bits: 2 * 255 * 64 still fits
 INPUT_LEVELS = 255
@@ -43,10 +43,10 @@ class Int8Linear(nn.Module):
         return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
 
 
-def int8_copy(encoder: SpeechEncoder) -> SpeechEncoder:
+def int8_copy(encoder: ClipEncoder) -> ClipEncoder:
     """A copy for inference, which shares every weight that stays in floating point with the original."""
     replacements: dict[int, object] = {id(parameter): parameter for parameter in encoder.parameters()}
     for name, module in encoder.named_modules():
-        if type(module) is nn.Linear and name.rpartition(".")[2] in encoder.family.plain_linears:
+        if type(module) is nn.Linear and name.rpartition(".")[2] in encoder.int8_linears:
             replacements[id(module)] = Int8Linear(module)
     return copy.deepcopy(encoder, replacements)

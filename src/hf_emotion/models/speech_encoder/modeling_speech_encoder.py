@@ -5,21 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from ...audio.reading import SAMPLING_RATE
-from ...audio.speech import MAX_WINDOW_FRAMES
-from ...audio.voice_activity import FRAME_SAMPLES
 from ..loading import quiet_loading, require_all_weights
 from .backbones import family_of
-
-LEVEL_RMS = 0.05
-MIN_PIECE_SAMPLES = SAMPLING_RATE // 10
-MAX_PIECE_SAMPLES = MAX_WINDOW_FRAMES * FRAME_SAMPLES
+from .clip_encoder import ClipEncoder, level
 
 
-class SpeechEncoder(nn.Module):
+class SpeechEncoder(ClipEncoder):
     """Turns clips into the mean over time of `layers`, which count from 1."""
 
     def __init__(self, backbone: PreTrainedModel, layers: Sequence[int]) -> None:
@@ -46,26 +40,18 @@ class SpeechEncoder(nn.Module):
         require_all_weights(name, report)
         return cls(backbone, layers)
 
-    def forward(self, clips: Sequence[Tensor]) -> Tensor:
-        """Pool clips of any length and level at 16 kHz into (clips, layers * width)."""
-        pieces = [clip.tensor_split(max(-(-len(clip) // MAX_PIECE_SAMPLES), 1)) for clip in clips]
-        pooled = self.pool([piece for clip in pieces for piece in clip])
-        return torch.stack([clip.mean(0) for clip in pooled.split([len(clip) for clip in pieces])])
+    @property
+    def int8_linears(self) -> tuple[str, ...]:
+        return self.family.plain_linears
 
     def states(self, pieces: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
         """Each layer's (pieces, frames, width), and the mask of the real frames."""
-        return self.family.run(self.backbone, [_level(piece) for piece in pieces])
+        return self.family.run(self.backbone, [level(piece) for piece in pieces])
 
     def pool(self, pieces: Sequence[Tensor]) -> Tensor:
         states, mask = self.states(pieces)
         weights = (mask / mask.sum(1, keepdim=True))[..., None]  # (pieces, frames, 1)
         return torch.cat([(states[layer - 1].float() * weights).sum(1) for layer in self.layers], dim=-1)
-
-
-def unpad(input_values: Tensor, attention_mask: Tensor | None) -> list[Tensor]:
-    """The clips in a padded batch."""
-    masks = torch.ones_like(input_values) if attention_mask is None else attention_mask
-    return [clip[mask > 0] for clip, mask in zip(input_values, masks, strict=True)]
 
 
 def default_layers(config: PreTrainedConfig) -> list[int]:
@@ -83,8 +69,3 @@ def cut_config(config: PreTrainedConfig, layers: Sequence[int]) -> PreTrainedCon
     config = copy.deepcopy(config)
     family.cut(config, max(layers))
     return config
-
-
-def _level(clip: Tensor) -> Tensor:
-    clip = nn.functional.pad(clip.float(), (0, max(MIN_PIECE_SAMPLES - len(clip), 0)))
-    return clip * (LEVEL_RMS / clip.square().mean().sqrt().clamp(min=1e-12))

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from .modeling_emotion_encoder import EmotionEncoderForAudioClassification
+from .modeling_recognizer import Recognizer
 
 
 class Verdict:
     """The mean over windows, weighted by their length, in the memory of one window."""
 
-    def __init__(self, model: EmotionEncoderForAudioClassification) -> None:
+    def __init__(self, model: Recognizer) -> None:
         self._config = model.config
         self._seconds = 0.0
         self._sums: dict[str, np.ndarray] = {}
@@ -42,7 +42,7 @@ class Verdict:
 
 
 @torch.inference_mode()
-def score_windows(model: EmotionEncoderForAudioClassification, features: np.ndarray) -> list[dict[str, np.ndarray]]:
+def score_windows(model: Recognizer, features: np.ndarray) -> list[dict[str, np.ndarray]]:
     """The `probabilities`, `ratings` and `embedding` of each row of pooled features."""
     logits, ratings = model.heads(torch.from_numpy(features).to(model.device))
     probabilities = logits.cpu().double().softmax(-1).clamp(min=1e-300)

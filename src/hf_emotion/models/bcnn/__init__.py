@@ -1,0 +1,1 @@
+"""The BCNN-attention recogniser, which needs no pretrained weights."""

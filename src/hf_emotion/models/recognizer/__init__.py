@@ -1,0 +1,1 @@
+"""What the recognisers have in common."""

@@ -1,0 +1,37 @@
+"""The settings that every recogniser has."""
+
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from ...emotions import RATINGS
+
+
+class RecognizerConfig(PreTrainedConfig):
+    """
+    Args:
+        ratings: which of valence, arousal and dominance the model predicts.
+        label_smoothing: of the cross-entropy, in training.
+        rating_loss_weight: the weight of 1 - CCC beside the cross-entropy.
+    """
+
+    keys_to_ignore_at_inference = ["embeddings", "attentions"]  # noqa: RUF012
+
+    ratings: Any = ()
+    label_smoothing: float = 0.1
+    rating_loss_weight: float = 1.0
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        self.ratings = list(self.ratings)
+        if unknown := [name for name in self.ratings if name not in RATINGS]:
+            raise ValueError(f"Unknown ratings {unknown}. The valid ones are: {', '.join(RATINGS)}.")
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.id2label[index] for index in range(self.num_labels)]
+
+
+def label_maps(labels: Any) -> dict[str, dict]:
+    """The `id2label` and `label2id` of a config."""
+    return {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}

@@ -1,0 +1,49 @@
+"""What is done to a clip before any encoder hears it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from ...audio.reading import SAMPLING_RATE
+from ...audio.speech import MAX_WINDOW_FRAMES
+from ...audio.voice_activity import FRAME_SAMPLES
+
+LEVEL_RMS = 0.05
+MIN_PIECE_SAMPLES = SAMPLING_RATE // 10
+MAX_PIECE_SAMPLES = MAX_WINDOW_FRAMES * FRAME_SAMPLES
+
+
+class ClipEncoder(nn.Module):
+    """Cuts a long clip into equal pieces of up to 5 s, and averages what `pool` makes of them."""
+
+    @property
+    def int8_linears(self) -> tuple[str, ...]:
+        """The names of the linear layers that gain from running in 8 bits."""
+        return ()
+
+    def forward(self, clips: Sequence[Tensor]) -> Tensor:
+        """Pool clips of any length and level at 16 kHz into (clips, width)."""
+        pieces = [cut_pieces(clip) for clip in clips]
+        pooled = self.pool([piece for clip in pieces for piece in clip])
+        return torch.stack([clip.mean(0) for clip in pooled.split([len(clip) for clip in pieces])])
+
+    def pool(self, pieces: Sequence[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+
+def cut_pieces(clip: Tensor) -> Sequence[Tensor]:
+    return clip.tensor_split(max(-(-len(clip) // MAX_PIECE_SAMPLES), 1))
+
+
+def level(clip: Tensor) -> Tensor:
+    """The clip at a fixed loudness, and no shorter than the encoders' first layers need."""
+    clip = nn.functional.pad(clip.float(), (0, torch.sym_max(MIN_PIECE_SAMPLES - clip.shape[0], 0)))
+    return clip * (LEVEL_RMS / clip.square().mean().sqrt().clamp(min=1e-12))
+
+
+def unpad(inputs: Tensor, attention_mask: Tensor | None) -> list[Tensor]:
+    """The clips in a padded batch."""
+    if attention_mask is None:
+        return list(inputs)
+    return [clip[mask > 0] for clip, mask in zip(inputs, attention_mask, strict=True)]
