@@ -14,7 +14,7 @@ import torch
 from transformers import pipeline
 
 from hf_emotion.audio.files import audio_files
-from hf_emotion.pipelines.index import EmbeddingStore
+from hf_emotion.pipelines.index import EmbeddingStore, stamp_of
 
 STORED, QUERY = 100_000, "tense, but keeping calm"
 
@@ -40,7 +40,7 @@ def main():
         with closing(EmbeddingStore(store, search.fingerprint, matrix.shape[1])) as stored:
             for number, row in enumerate(matrix.numpy()):  # empty files stand for clips that are already embedded
                 (file := Path(folder, f"{number}.wav")).touch()
-                stored.put(str(file), stored.stored(str(file))[0], (np.array([[0.0, 3.0]]), row[None]))
+                stored.put(stamp_of(str(file)), (np.array([[0.0, 3.0]]), row[None]))
         opening, index = seconds(lambda: search.index(folder, store)), search.index(folder, store)
     query = seconds(lambda: search(QUERY, audio=index), 30)
     bare = seconds(lambda: matrix @ search.embed_texts([QUERY])[0], 30)

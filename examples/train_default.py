@@ -12,6 +12,7 @@ from datasets import concatenate_datasets
 
 from hf_emotion import Recipe, load_corpus, train_rank_clap
 from hf_emotion.corpora.splits import select_rows, with_column
+from hf_emotion.training.launch import hub_target
 from hf_emotion.training.outputs import require_no_model
 from hf_emotion.training.recognizer import recognizer_training
 
@@ -30,7 +31,11 @@ def main() -> None:
         parser.add_argument(f"--{name}", dest=name, required=True, metavar="DIR")
     parser.add_argument("-o", "--output-dir", type=Path, required=True)
     parser.add_argument("--overwrite", action="store_true")
+    parser.add_argument("--push_to_hub", action="store_true")
+    parser.add_argument("--hub_model_id", help="by default, the output folder's name")
+    parser.add_argument("--hub_public", dest="hub_private_repo", action="store_false")
     args = parser.parse_args()
+    repo_id = hub_target(args)
     if not args.overwrite:
         require_no_model(args.output_dir)
 
@@ -48,14 +53,15 @@ def main() -> None:
 
     if args.model == "search":
         repeated = corpus.select(np.repeat(np.arange(len(corpus)), corpus["sample_weight"]))
-        train_rank_clap(repeated, args.output_dir, heads_only=True, overwrite=True)
-        return
-
-    with TemporaryDirectory() as checkpoints:
-        model = recognizer_training(corpus, Recipe()).fit(np.arange(len(corpus)), Path(checkpoints))
-    for emotion, offset in LOGIT_OFFSETS.items():
-        model.heads.linear.bias.data[model.config.label2id[emotion]] += offset
-    model.save_pretrained(args.output_dir, heads_only=True)
+        model = train_rank_clap(repeated, args.output_dir, heads_only=True, overwrite=True)
+    else:
+        with TemporaryDirectory() as checkpoints:
+            model = recognizer_training(corpus, Recipe()).fit(np.arange(len(corpus)), Path(checkpoints))
+        for emotion, offset in LOGIT_OFFSETS.items():
+            model.heads.linear.bias.data[model.config.label2id[emotion]] += offset
+        model.save_pretrained(args.output_dir, heads_only=True)
+    if repo_id:
+        model.push_to_hub(repo_id, heads_only=True)
 
 
 if __name__ == "__main__":

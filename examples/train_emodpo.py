@@ -15,8 +15,9 @@ from hf_emotion.cli.output import print_table
 from hf_emotion.corpora.cells import save_splits
 from hf_emotion.corpora.splits import select_rows
 from hf_emotion.evaluation.synthesis import score_table
+from hf_emotion.hub.runs import record_scores
 from hf_emotion.training.judge import fit_judge
-from hf_emotion.training.launch import join_processes
+from hf_emotion.training.launch import hub_target
 from hf_emotion.training.stages import close_run, open_run, run_stage
 
 # The defaults are for tuning a synthesiser. These replace them where the speech layers are new.
@@ -70,14 +71,16 @@ def stage_one_config(args, config, folder):
 
 
 def main(args, config):
-    output, state = Path(config.output_dir), join_processes()
+    output, state = Path(config.output_dir), hf_emotion.join_processes()
+    repo_id, token = hub_target(config), config.hub_token
+    config = replace(config, push_to_hub=False, hub_model_id=None, hub_token=None, hub_private_repo=None)
     run = open_run(output, vars(args) | config.to_dict() | {"overwrite": None, "local_rank": None}, args.overwrite)
     with state.main_process_first():
         corpus = hf_emotion.load_corpus(args.corpus, args.root)
         corpus = hf_emotion.hold_out_cells(corpus, args.test_share, seed=config.seed)
         texts = [text for text in select_rows(corpus, "split", ["train"])["text"] if text]
         model = starting_model(args, texts, config.seed)
-        clips = hf_emotion.tokenize_corpus(corpus, model.processor, config.device).rows
+    clips = hf_emotion.tokenize_corpus(corpus, model.processor, config.device, shard=True).rows
     splits = {name: split for name, split in SPLITS.items() if split in set(clips["split"])}
     singles = {name: select_rows(clips, "split", [split]) for name, split in splits.items()}
     groups = {name: hf_emotion.preference_groups(clips, split).rows for name, split in splits.items()}
@@ -103,6 +106,12 @@ def main(args, config):
         systems = {"base": base, "instruction-tuned": hf_emotion.load_synthesizer(run / "sft/model"), "Emo-DPO": model}
         scores = {name: test.score(system, output_dir=output / "scores" / name) for name, system in systems.items()}
         print_table(*score_table(scores | {"round trip": test.ceiling(model, output / "scores" / "round trip")}))
+        test.save_real(output / "scores" / "real")
+        protocol = f"On {len(test.clips)} held-out clips of the training voices. A recogniser names the emotion."
+        record_scores(model, scores["Emo-DPO"], "test", protocol)
+        model.config.save_pretrained(output)
+    if repo_id:
+        model.push_to_hub(repo_id, token=token, revision=config.hub_revision)
     close_run(output, {"sft": run / "sft/model", "judge": run / "judge"})
 
 

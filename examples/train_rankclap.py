@@ -6,10 +6,14 @@ accelerate launch examples/train_rankclap.py --config examples/configs/rankclap_
 
 from trl import TrlParser
 
-from hf_emotion import ClapRecipe, load_corpus, train_rank_clap
-from hf_emotion.training.launch import ScriptArguments
+from hf_emotion import ClapRecipe, join_processes, load_corpus, train_rank_clap
+from hf_emotion.training.launch import ScriptArguments, hub_target
 
 if __name__ == "__main__":
     args, recipe = TrlParser((ScriptArguments, ClapRecipe)).parse_args_and_config()
+    join_processes()
+    repo_id = hub_target(args)
     corpus = load_corpus(args.corpus, args.root, rating_range=args.rating_range)
-    train_rank_clap(corpus, args.output_dir, recipe, heads_only=args.heads_only, overwrite=args.overwrite)
+    model = train_rank_clap(corpus, args.output_dir, recipe, heads_only=args.heads_only, overwrite=args.overwrite)
+    if repo_id:
+        model.push_to_hub(repo_id, heads_only=args.heads_only)

@@ -2,22 +2,27 @@
 
 python examples/train_ser.py --corpus emodb --output_dir out
 accelerate launch examples/train_ser.py --corpus my_clips.csv --tuning lora --output_dir out
+python examples/train_ser.py --corpus emodb --architecture bcnn --output_dir out --push_to_hub
 """
 
 import json
 
-from transformers import HfArgumentParser
+from transformers import AutoModelForAudioClassification, HfArgumentParser
 
-from hf_emotion import Recipe, load_corpus, train_recognizer
-from hf_emotion.training.launch import ScriptArguments, join_processes
+from hf_emotion import Recipe, join_processes, load_corpus, train_recognizer
+from hf_emotion.training.launch import ScriptArguments, hub_target
 
 
 def main() -> None:
     args, recipe = HfArgumentParser((ScriptArguments, Recipe)).parse_args_into_dataclasses()
     with (state := join_processes()).main_process_first():
         corpus = load_corpus(args.corpus, args.root, rating_range=args.rating_range)
+    repo_id = hub_target(args)
     scores = train_recognizer(corpus, args.output_dir, recipe, heads_only=args.heads_only, overwrite=args.overwrite)
     state.print(json.dumps(scores))
+    if repo_id:
+        model = AutoModelForAudioClassification.from_pretrained(args.output_dir)
+        model.push_to_hub(repo_id, heads_only=args.heads_only)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from transformers import Trainer, pipeline
 from hf_emotion import EmotionEncoderForAudioClassification as Model
 from hf_emotion import Recipe, cross_validate, load_corpus, train_recognizer
 from hf_emotion.models.speech_encoder.embedder import Embedder
+from hf_emotion.processes import join_processes
 from hf_emotion.training import recognizer, ridge
-from hf_emotion.training.launch import join_processes
 
 
 def interrupt(monkeypatch, owner, name, after):

@@ -15,6 +15,7 @@ from transformers import (
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from .audio.reading import AudioError, read_audio
+from .hub.pushing import push_to_hub
 from .models.auto import SYNTHESIZERS, load_synthesizer
 from .models.bcnn.configuration_bcnn import BcnnConfig
 from .models.bcnn.modeling_bcnn import BcnnForAudioClassification
@@ -49,23 +50,31 @@ _LAZY = {
     "EmoDPOTrainer": "training.emo_dpo",
     "EmoSFTConfig": "training.emo_sft",
     "EmoSFTTrainer": "training.emo_sft",
+    "ListeningTest": "evaluation.listening",
     "Recipe": "training.recipe",
+    "build_page": "web.page",
     "cross_validate": "training.crossval",
     "evaluate_rank_clap": "evaluation.ranking",
     "evaluate_recognizer": "evaluation.recognition",
+    "export_onnx": "export.exporting",
     "SynthesisTest": "evaluation.synthesis",
     "hold_out_cells": "corpora.cells",
+    "join_processes": "processes",
+    "launch_page": "web.page",
+    "listening_scores": "evaluation.listening",
     "load_corpus": "corpora.loading",
     "load_metric": "evaluation.metrics",
     "make_folds": "corpora.splits",
+    "plot_attention": "evaluation.plots",
     "plot_confusion": "evaluation.plots",
     "plot_timeline": "evaluation.plots",
     "preference_groups": "training.preferences",
     "split_corpus": "corpora.splits",
-    "tokenize_corpus": "training.speech_tokens",
+    "tokenize_corpus": "pipelines.speech_tokens",
     "train_rank_clap": "training.rank_clap",
     "train_recognizer": "training.recognizer",
 }
+_EXTRAS: dict[str | None, str] = {"gradio": "serve", "onnx": "onnx", "onnxscript": "onnx"}
 
 __all__ = [
     "DEFAULT_RECOGNIZER",
@@ -92,15 +101,21 @@ __all__ = [
     "CosyVoiceProcessor",
     "EmotionalTextToSpeechPipeline",
     "load_synthesizer",
+    "push_to_hub",
     "read_audio",
-    *_LAZY,
+    *(name for name, module in _LAZY.items() if not module.startswith(("web.", "export."))),  # those need an extra
 ]
 
 
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+    try:
+        return getattr(import_module(f".{_LAZY[name]}", __name__), name)
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRAS.get(error.name)) is None:
+            raise
+        raise ModuleNotFoundError(f"This needs {error.name}. Install hf-emotion with its extra [{extra}].") from error
 
 
 for _recognizer, _extractor in (

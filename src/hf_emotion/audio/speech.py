@@ -10,6 +10,7 @@ from .voice_activity import FRAME_SAMPLES, VoiceActivity
 
 # Lengths are in frames of 32 ms.
 MAX_WINDOW_FRAMES = 156  # 5 s, about the longest clip that emotion corpora hold
+SPLIT_FRAMES = (78, 124)  # longer speech is cut between these
 MAX_PAUSE_FRAMES = 19  # a pause of 0.6 s ends a window
 MIN_BURST_FRAMES = 3  # shorter bursts are clicks and the onsets of tones
 MIN_SPEECH_FRAMES = 7  # a window needs one unbroken burst this long
@@ -68,8 +69,8 @@ class SpeechFinder:
             ended = last or len(self._probabilities) > voiced[-1] + MAX_PAUSE_FRAMES + MIN_BURST_FRAMES
             if end - start > MAX_WINDOW_FRAMES:
                 # Cut where it is least speech-like.
-                earliest = start + MAX_WINDOW_FRAMES // 2
-                end = earliest + self._probabilities[earliest : start + MAX_WINDOW_FRAMES * 4 // 5].argmin()
+                earliest, latest = (start + frames for frames in SPLIT_FRAMES)
+                end = earliest + self._probabilities[earliest:latest].argmin()
             elif not ended:
                 self._drop(start)
                 return

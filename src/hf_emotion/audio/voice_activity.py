@@ -14,13 +14,16 @@ TARGET_PEAK = 0.5
 LOWERED_PITCH = 2 / 3
 
 
+def silero_path() -> str:
+    """Found by path, because importing silero_vad sets torch to one thread for the whole process."""
+    return str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx"))
+
+
 @cache
 def _session() -> onnxruntime.InferenceSession:
-    # Found by path, because importing silero_vad sets torch to one thread for the whole process.
-    path = distribution("silero-vad").locate_file("silero_vad/data/silero_vad_16k_sequence.onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(silero_path(), options, providers=["CPUExecutionProvider"])
 
 
 class _Silero:
@@ -36,10 +39,14 @@ class _Silero:
         return probabilities.reshape(-1)
 
 
-def _lower_pitch(frames: np.ndarray) -> np.ndarray:
-    width = frames.shape[1]
+def pitch_lowering(width: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each sample of a stretched frame, the one to its left in the original, and how far past that it lies."""
     fraction, index = np.modf(width * (1 - LOWERED_PITCH) + np.arange(width, dtype=np.float32) * LOWERED_PITCH - 1)
-    left = index.astype(int)
+    return index.astype(int), fraction
+
+
+def _lower_pitch(frames: np.ndarray) -> np.ndarray:
+    left, fraction = pitch_lowering(frames.shape[1])
     return frames[:, left] * (1 - fraction) + frames[:, left + 1] * fraction
 
 

@@ -5,11 +5,14 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 
 from transformers.utils import logging
 
 from .. import __version__
-from . import crossval, evaluate, predict, search, speak, train
+from ..processes import is_launched, join_processes
+from . import crossval, evaluate, export, predict, search, serve, speak, train
+from .arguments import apply_config
 
 COMMANDS = {
     "predict": predict,
@@ -18,7 +21,10 @@ COMMANDS = {
     "train": train,
     "crossval": crossval,
     "evaluate": evaluate,
+    "export": export,
+    "serve": serve,
 }
+SHARED = ("predict", "search", "train")  # the commands that launched processes divide among them
 INTERRUPTED = 130
 
 
@@ -38,12 +44,27 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may lie outside the terminal's encoding
     try:
-        return COMMANDS[args.command].run(args)
+        if getattr(args, "config", None):
+            apply_config(commands.choices[args.command], args)
+            args = parser.parse_args(argv)
+        return _run_launched(args) if is_launched() else COMMANDS[args.command].run(args)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 1
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ModuleNotFoundError) as error:
         print(f"hf-emotion: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _run_launched(args: argparse.Namespace) -> int:
+    """Only the first process prints, writes the results and reports skipped files."""
+    state = join_processes()
+    if state.num_processes > 1 and args.command not in SHARED:
+        raise ValueError(f"{args.command} runs in one process. The ones for several are: {', '.join(SHARED)}.")
+    with redirect_stdout(sys.stdout if state.is_main_process else io.StringIO()):
+        status = COMMANDS[args.command].run(args)
+    state.wait_for_everyone()
+    state.destroy_process_group()
+    return status if state.is_main_process else 0

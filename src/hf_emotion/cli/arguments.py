@@ -2,16 +2,21 @@
 
 import argparse
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForAudioClassification
+import yaml
 
 import hf_emotion
 
-from ..models.auto import model_type
+from ..models.auto import load_model
+from ..models.recognizer.modeling_recognizer import Recognizer
 from ..models.speech_encoder.embedder import PRECISIONS
 from ..models.synthesizer.sampling import Sampling
+from ..options import check_names
+from ..processes import is_joined, join_processes
+from ..tables import read_text
 from ..training.recipe import Recipe
 
 _NUMBERS: dict[Any, dict[str, Any]] = {
@@ -25,21 +30,43 @@ _NUMBERS: dict[Any, dict[str, Any]] = {
 
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = "a name such as emodb or crema-d, a manifest, a folder per emotion or a Hub dataset id"
-    parser.add_argument("corpus", help=kinds)
+    parser.add_argument("corpus", nargs="?", help=kinds)
     parser.add_argument("root", nargs="?", help="the folder of a named corpus, or of a manifest's clips")
     scale = "the scale of valence, arousal and dominance (default: 0 1)"
     parser.add_argument("--rating-range", nargs=2, type=float, default=(0, 1), metavar=("LOW", "HIGH"), help=scale)
 
 
 def corpus_from(args: argparse.Namespace) -> Any:
+    if args.corpus is None:
+        raise ValueError("Name a corpus, such as emodb or a manifest.")
     return hf_emotion.load_corpus(args.corpus, args.root, rating_range=args.rating_range)
 
 
 def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="YAML", help="defaults for the corpus and any of these flags")
     for field in fields(Recipe):
         text = field.metadata["help"] + ("" if field.default is None else " (default: %(default)s)")
         flag = "--" + field.name.replace("_", "-")
         parser.add_argument(flag, default=field.default, help=text, **_NUMBERS.get(field.type, {}))
+
+
+def apply_config(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    """Make the settings in --config the parser's defaults. They are checked as flags would be."""
+    try:
+        settings = yaml.safe_load(read_text(args.config))
+    except yaml.YAMLError as error:
+        raise ValueError(f"{args.config} is not valid YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise ValueError(f"{args.config} should hold lines such as 'architecture: bcnn'.")
+    settings = {str(name).replace("-", "_"): value for name, value in settings.items() if value is not None}
+    check_names(settings, [name for name in vars(args) if name not in ("command", "config")])
+    places = {name: str(settings.pop(name)) for name in ("corpus", "root") if name in settings}
+    words = []
+    for name, value in settings.items():
+        values = [] if isinstance(value, bool) else value if isinstance(value, list) else [value]
+        words += [] if value is False else ["--" + name.replace("_", "-"), *map(str, values)]
+    parsed = vars(parser.parse_args(words))
+    parser.set_defaults(**places, **{name: parsed[name] for name in settings})
 
 
 def recipe_from(args: argparse.Namespace) -> Recipe:
@@ -56,17 +83,18 @@ def add_encoder_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto is int8 on an x86 processor")
 
 
+def load_recognizer(name: str) -> Any:
+    return load_model(hf_emotion.DEFAULT_RECOGNIZER if name == "default" else name, Recognizer, "recogniser")
+
+
 def recognizer_from(args: argparse.Namespace) -> hf_emotion.SpeechEmotionRecognitionPipeline:
-    name = hf_emotion.DEFAULT_RECOGNIZER if args.model == "default" else args.model
-    model = AutoModelForAudioClassification.from_pretrained(name, trust_remote_code=False)
-    return hf_emotion.SpeechEmotionRecognitionPipeline(model, args.precision, device=device_from(args))
+    device = device_from(args)
+    return hf_emotion.SpeechEmotionRecognitionPipeline(load_recognizer(args.model), args.precision, device=device)
 
 
-def search_from(args: argparse.Namespace) -> hf_emotion.SpeechEmotionSearchPipeline:
-    name = hf_emotion.DEFAULT_SEARCH_MODEL if args.model in ("default", "default-search") else args.model
-    if (kind := model_type(name)) != hf_emotion.EmotionRankClapConfig.model_type:
-        raise ValueError(f"{name} is no EmotionRankCLAP model: it holds {f'a {kind} model' if kind else 'no model'}.")
-    model = hf_emotion.EmotionRankClapModel.from_pretrained(name)
+def search_from(args: argparse.Namespace, name: str) -> hf_emotion.SpeechEmotionSearchPipeline:
+    name = hf_emotion.DEFAULT_SEARCH_MODEL if name in ("default", "default-search") else name
+    model = load_model(name, hf_emotion.EmotionRankClapModel, "EmotionRankCLAP model")
     return hf_emotion.SpeechEmotionSearchPipeline(model, args.precision, device=device_from(args))
 
 
@@ -75,6 +103,8 @@ def add_device_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def device_from(args: argparse.Namespace) -> str | None:
+    if args.device is None and is_joined():
+        return str(join_processes().device)
     try:
         torch.empty(0, device=args.device)
     except (RuntimeError, AssertionError) as error:  # what torch raises for a device that it lacks

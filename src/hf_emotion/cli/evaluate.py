@@ -70,7 +70,7 @@ def _selected(corpus: Any, args: argparse.Namespace) -> Any:
 def _ranking(corpus: Any, args: argparse.Namespace) -> int:
     from ..evaluation.ranking import TITLES
 
-    scores = hf_emotion.evaluate_rank_clap(search_from(args), corpus, args.queries, args.output_dir)
+    scores = hf_emotion.evaluate_rank_clap(search_from(args, args.model), corpus, args.queries, args.output_dir)
     if args.json:
         print_json(scores)
     else:
@@ -95,6 +95,8 @@ def _synthesizer(args: argparse.Namespace) -> int:
     test = hf_emotion.SynthesisTest(corpus, model.processor, judge, asr_model, embedder, args.language, device)
     scores = test.score(model, args.samples, output_dir=args.output_dir, **sampling_from(args))
     ceiling = test.ceiling(model, args.output_dir and Path(args.output_dir, "ceiling"))
+    if args.output_dir:
+        test.save_real(Path(args.output_dir, "real"))
     del scores["results"], ceiling["results"]
     if args.json:
         print_json(scores | {"ceiling": ceiling})

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +13,7 @@ from tqdm.auto import tqdm
 import hf_emotion
 
 from ..pipelines.inputs import recordings
+from ..processes import is_main_process
 from ..tables import CsvWriter, score_columns
 from .arguments import add_inference_arguments, recognizer_from
 from .output import print_json, print_table, printable
@@ -45,7 +47,11 @@ def run(args: argparse.Namespace) -> int:
         min_confidence=args.min_confidence,
         return_embedding=args.embeddings,
         on_error="report",
+        shard=True,
     )
+    if not is_main_process():
+        deque(results, maxlen=0)
+        return 0
     config = recognizer.model.config
     columns = ["file", *["channel"] * (args.channel is not None)]
     columns += ["start", "end"] if args.timeline or args.segments else ["duration"]

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from ..processes import is_main_process
 from .arguments import add_encoder_arguments, search_from
 from .output import print_json, print_table, printable
 
@@ -18,13 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    search, errors = search_from(args), []
+    search, errors = search_from(args, args.model), []
     if args.describe:
         hits = search(args.query, candidate_labels=args.paths, top_k=args.top_k)
     else:
-        search(args.query, [], top_k=args.top_k, index_file=args.index_file)  # refuses a bad query before the indexing
-        index = search.index(args.paths, args.index_file, on_error="report")
-        hits, errors = search(args.query, index, top_k=args.top_k), index.errors
+        query = search.preprocess(args.query)
+        search(query, [], top_k=args.top_k, index_file=args.index_file)  # refuses bad options before the indexing
+        index = search.index(args.paths, args.index_file, on_error="report", shard=True)
+        hits, errors = search(query, index, top_k=args.top_k), index.errors
+    if not is_main_process():
+        return 0
     for error in errors:
         print(printable(error["error"]), file=sys.stderr)
     if args.json:

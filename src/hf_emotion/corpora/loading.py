@@ -12,6 +12,7 @@ from .folders import folder_rows
 from .hub import adapt_dataset
 from .manifest import manifest_rows
 from .schema import build_corpus
+from .terms import with_origin
 
 PUBLISHED = {module.CORPUS.name: module.CORPUS for module in (emodb, ravdess, crema_d, tess, librispeech)}
 PUBLISHED |= {corpus.name: corpus for corpus in (esd.ENGLISH, esd.MANDARIN, msp_podcast.CORPUS, *iemocap.CORPORA)}
@@ -32,19 +33,19 @@ def load_corpus(
         rating_range: the scale of the source's ratings, which is mapped to 0-1.
     """
     if isinstance(source, Dataset | DatasetDict):
-        return adapt_dataset(source, rating_range)
+        return with_origin(adapt_dataset(source, rating_range), "own")
     folder = None if root is None else Path(root).expanduser()
     if isinstance(source, str):
         for name, corpus in PUBLISHED.items():
             if re.sub("[-_]", "", source.casefold()) == name.replace("-", ""):
-                return build_corpus(corpus.rows(folder or download(corpus)))
+                return with_origin(build_corpus(corpus.rows(folder or download(corpus))), name)
     path = Path(source).expanduser()
     if path.is_file():
-        return build_corpus(manifest_rows(path, folder), rating_range)
+        return with_origin(build_corpus(manifest_rows(path, folder), rating_range), "own")
     if path.is_dir():
-        return build_corpus(folder_rows(path))
+        return with_origin(build_corpus(folder_rows(path)), "own")
     if isinstance(source, str) and _is_hub_id(source):
-        return adapt_dataset(load_dataset(source), rating_range)
+        return with_origin(adapt_dataset(load_dataset(source), rating_range), source)
     raise FileNotFoundError(
         f"Unknown corpus {str(source)!r}: it is no file or folder, no Hub dataset id (owner/name), "
         f"and none of {', '.join(PUBLISHED)}."

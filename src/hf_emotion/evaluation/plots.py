@@ -1,13 +1,17 @@
-"""Timelines, confusion matrices and the shared space of audio and text. The file's suffix chooses the format."""
+"""Timelines, confusion matrices, attention and the space of audio and text. A file's suffix chooses the format."""
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+import torch
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+
+from ..audio.reading import SAMPLING_RATE, AudioSource, read_audio
+from ..models.bcnn.processing_bcnn import HOP_SAMPLES
 
 COLOURS = {
     "angry": "#d55e00",
@@ -18,11 +22,13 @@ COLOURS = {
     "sad": "#0072b2",
 }
 MAX_TIMELINES = 50
+MAX_ATTENTION_SECONDS = 30
+Target = str | os.PathLike[str] | BinaryIO
 _PLAIN_TEXT = {"text.parse_math": False}  # a "$" in a file name or label is no formula
 
 
 @rc_context(_PLAIN_TEXT)  # type: ignore[arg-type]
-def plot_timeline(results: Mapping[str, Any] | Sequence[Mapping[str, Any]], path: str | os.PathLike[str]) -> None:
+def plot_timeline(results: Mapping[str, Any] | Sequence[Mapping[str, Any]], path: Target) -> None:
     """Draw one row per result of `return_timestamps=True`; a bar's height is its label's probability."""
     rows = [results] if isinstance(results, Mapping) else results
     if not 0 < len(rows) <= MAX_TIMELINES:
@@ -78,4 +84,26 @@ def plot_shared_space(audio: np.ndarray, text: np.ndarray, ratings: np.ndarray, 
         axes.set(title=name, xticks=[], yticks=[])
         axes.legend(frameon=False)
     figure.colorbar(dots)
+    figure.savefig(path, dpi=120)
+
+
+@torch.inference_mode()
+def plot_attention(model: Any, audio: AudioSource, path: Target) -> None:
+    """Draw the attention that each moment of a clip's speech gets from a BCNN: by head, and over its spectrogram."""
+    extractor, stride = model.encoder.feature_extractor, model.config.time_stride
+    inputs = extractor(read_audio(audio, max_seconds=MAX_ATTENTION_SECONDS), SAMPLING_RATE, return_tensors="pt")
+    log_mel = (inputs["input_features"][0] * torch.tensor(extractor.std) + torch.tensor(extractor.mean))[..., 0]
+    weights = model.eval()(**inputs.to(model.device), output_attentions=True).attentions[0][0]
+    received = weights.float().mean(1)[:, model.config.channels[-1] :].cpu().numpy()  # (heads, frames)
+    step = HOP_SAMPLES / SAMPLING_RATE
+    figure = Figure(figsize=(10, 5), layout="constrained")
+    above, below = figure.subplots(2, sharex=True, height_ratios=(1, 2))
+    seconds = np.arange(received.shape[1] + 1) * stride * step
+    above.pcolormesh(seconds, np.arange(len(received) + 1) + 0.5, received / received.max(1, keepdims=True))
+    above.set(ylabel="head", yticks=range(1, len(received) + 1))
+    below.pcolormesh(np.arange(len(log_mel) + 1) * step, np.arange(log_mel.shape[1] + 1), log_mel.T, cmap="gray_r")
+    below.set(xlabel="seconds of speech", ylabel="mel band")
+    over = below.twinx()
+    over.stairs(received.mean(0), seconds, color=COLOURS["angry"], linewidth=2, baseline=None)
+    over.set(ylabel="attention, mean of the heads", ylim=(0, None))
     figure.savefig(path, dpi=120)

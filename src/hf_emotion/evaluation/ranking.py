@@ -14,13 +14,13 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from scipy.stats import kendalltau
 
+from ..corpora.captions import CaptionWriter
 from ..corpora.ratings import clip_ratings
 from ..corpora.splits import column
 from ..emotions import select_labels
+from ..pipelines.clap_features import audio_features, text_features
 from ..pipelines.search import SpeechEmotionSearchPipeline
 from ..tables import read_csv
-from ..training.captions import CaptionWriter
-from ..training.clap_pairs import audio_features, text_features
 from .plots import plot_shared_space
 from .scores import ratio_scores
 

@@ -12,10 +12,11 @@ from datasets import Dataset
 from ..audio.reading import read_audio
 from ..audio.writing import write_audio
 from ..models.synthesizer.processing_synthesizer import Voice, mean_voices
+from ..pipelines.speech_tokens import tokenize_corpus
 from ..pipelines.synthesis import EmotionalTextToSpeechPipeline
 from ..tables import CsvWriter
-from ..training.speech_tokens import tokenize_corpus
 from .listeners import Judge, Transcriber, word_errors
+from .listening import RATE_HZ
 from .prosody import contours, correlation, cosine
 from .scores import class_scores, ratio_scores
 
@@ -55,7 +56,8 @@ class SynthesisTest:
         if not self._labels:
             raise ValueError(f"The judge knows {', '.join(self._judge.labels)}, but the clips are {sorted(emotions)}.")
         self._labels = self._labels if len(self._labels) > 1 else self._judge.labels
-        real = [read_audio(row) for row in corpus if row["id"] not in self.dropped]
+        self._real = [row for row in corpus if row["id"] not in self.dropped]
+        real = [read_audio(row) for row in self._real]
         self._contours = [contours(clip) for clip in real]
         self._embeddings = [vector for _, vector in (self._embedder or self._judge).listen(real)]
         self._names = {"judge": str(judge), "embedding_model": embedding_model or str(judge), "asr_model": asr_model}
@@ -88,6 +90,12 @@ class SynthesisTest:
         waves = EmotionalTextToSpeechPipeline(model, device=self._device).decode(jobs)
         outputs = [{"audio": wave, "sampling_rate": processor.sampling_rate, "stop_reason": "stop"} for wave in waves]
         return self._listen(range(len(self.clips)), outputs, output_dir)
+
+    def save_real(self, folder: Path) -> None:
+        """Write the real clips under the names of their samples, for a listening test."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, row in enumerate(self._real):
+            write_audio(folder / f"{number:05}.wav", read_audio(row, rate=RATE_HZ), RATE_HZ)
 
     def _voice(self, model: Any, clip: dict[str, Any]) -> Voice:
         """A model that takes speaker vectors also speaks in voices that it was not trained on."""

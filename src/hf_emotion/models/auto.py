@@ -5,14 +5,22 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .bcnn.modeling_bcnn import BcnnForAudioClassification
+from .classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
 from .codec_tts.modeling_codec_tts import CodecTtsForConditionalGeneration
 from .cosyvoice.modeling_cosyvoice import CosyVoiceForConditionalGeneration
 from .cosyvoice.published import find_yaml
 from .loading import Source
+from .rank_clap.modeling_rank_clap import EmotionRankClapModel
+from .synthesizer.modeling_synthesizer import SpeechSynthesizer
 
 SYNTHESIZERS = {
     model.config_class.model_type: model
     for model in (CodecTtsForConditionalGeneration, CosyVoiceForConditionalGeneration)
+}
+MODELS: dict[str, Any] = SYNTHESIZERS | {
+    model.config_class.model_type: model
+    for model in (EmotionEncoderForAudioClassification, BcnnForAudioClassification, EmotionRankClapModel)
 }
 
 
@@ -22,8 +30,14 @@ def model_type(name: str | os.PathLike[str], **kwargs: Any) -> str | None:
     return kind or ("cosyvoice" if find_yaml(source) or Path(name, "llm.pt").exists() else None)
 
 
+def load_model(name: str | os.PathLike[str], family: type, noun: str, **kwargs: Any) -> Any:
+    """Load a folder or a Hub repository that must hold a kind of `family`."""
+    kind = model_type(name, **kwargs)
+    if kind is None or not issubclass(MODELS.get(kind, object), family):
+        raise ValueError(f"{name} is no {noun}: it holds {f'a {kind} model' if kind else 'no model'}.")
+    return MODELS[kind].from_pretrained(name, **kwargs)
+
+
 def load_synthesizer(name: str | os.PathLike[str], **kwargs: Any) -> Any:
     """Load any synthesiser, from a folder or the Hub."""
-    if (kind := model_type(name, **kwargs)) not in SYNTHESIZERS:
-        raise ValueError(f"{name} is no synthesiser: it holds {f'a {kind} model' if kind else 'no model'}.")
-    return SYNTHESIZERS[kind].from_pretrained(name, **kwargs)
+    return load_model(name, SpeechSynthesizer, "synthesiser", **kwargs)

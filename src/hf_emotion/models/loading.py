@@ -13,6 +13,7 @@ import torch
 from torch import nn
 from transformers.utils import cached_file, logging
 
+PROCESSOR_FILE = "processor_config.json"
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
 
 

@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar
 
 import torch
 
+from ..processes import is_joined, map_shared
+
 ACCELERATOR_BATCH = 32
 
 T = TypeVar("T")
@@ -52,8 +54,11 @@ class Workers:
         self._runners.shutdown()  # a reader that is still at work stops at its next window
         torch.set_num_threads(self._threads)
 
-    def map_recordings(self, read: Callable[[T], R], sources: Iterable[T]) -> Iterator[R]:
-        """Call `read` on several sources at once, and yield its results in order."""
+    def map_recordings(self, read: Callable[[T], R], sources: Iterable[T], shard: bool = False) -> Iterator[R]:
+        """Call `read` on several sources at once, and yield its results in order. `shard` is as in `map_shared`."""
+        if shard and is_joined():
+            listed: Any = sources if hasattr(sources, "__getitem__") else list(sources)
+            return map_shared(lambda numbers: self.map_recordings(read, (listed[n] for n in numbers)), len(listed))
         results = _in_order(lambda source: self._readers.submit(read, source), sources, 4 * self._ahead)
         return (result for _, result in results)
 

@@ -5,18 +5,23 @@ import sqlite3
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..store import open_database
+
 FORMAT = 1
+KEYS_AT_ONCE = 500
 SCHEMA = """CREATE TABLE IF NOT EXISTS recordings (
     model TEXT, path BLOB, stamp TEXT, spans BLOB, embeddings BLOB, PRIMARY KEY (model, path))"""
 
 # (windows, 2) starts and ends in seconds, as float64, and (windows, width) embeddings, as float32.
 Windows = tuple[np.ndarray, np.ndarray]
+Stamp = tuple[bytes, str]
 
 
 class EmbeddingStore:
@@ -25,31 +30,25 @@ class EmbeddingStore:
     def __init__(self, path: Path, model: str, width: int) -> None:
         self._model, self._width, self._lock = model, width, threading.Lock()
         try:
-            self._database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-            [(version,)] = self._database.execute("PRAGMA user_version")
-            if version != FORMAT and self._database.execute("SELECT 1 FROM sqlite_master").fetchone():
-                raise sqlite3.DatabaseError("it is another program's, or a later version's")
-            for statement in ("synchronous = NORMAL", "journal_mode = WAL", f"user_version = {FORMAT}"):
-                self._database.execute(f"PRAGMA {statement}")
-            self._database.execute(SCHEMA)
+            self._database = open_database(path, SCHEMA, FORMAT)
         except sqlite3.DatabaseError as error:
             raise ValueError(f"{path} cannot be used as an index ({error}). Name another file.") from error
 
-    def stored(self, file: str) -> tuple[str, Windows | None]:
-        """A file's present stamp, and its windows unless it is new or has changed."""
-        status = Path(file).stat()
-        # The time of the last change of status also gives away an edit that restored the time of modification.
-        stamp = f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
-        query = "SELECT spans, embeddings FROM recordings WHERE model = ? AND path = ? AND stamp = ?"
-        with self._lock:
-            row = self._database.execute(query, (self._model, _key(file), stamp)).fetchone()
-        return stamp, row and (
-            np.frombuffer(row[0], "<f8").reshape(-1, 2),
-            np.frombuffer(row[1], "<f4").reshape(-1, self._width),
-        )
+    def get(self, stamps: Sequence[Stamp | None]) -> list[Windows | None]:
+        """Each file's windows, unless it is new or has changed."""
+        found, keys = {}, [stamp[0] for stamp in stamps if stamp]
+        for start in range(0, len(keys), KEYS_AT_ONCE):
+            part = keys[start : start + KEYS_AT_ONCE]
+            query = f"SELECT * FROM recordings WHERE model = ? AND path IN ({','.join('?' * len(part))})"
+            for _, path, state, spans, embeddings in self._database.execute(query, (self._model, *part)):
+                found[path, state] = (
+                    np.ndarray((len(spans) // 16, 2), "<f8", spans),
+                    np.ndarray((len(spans) // 16, self._width), "<f4", embeddings),
+                )
+        return [stamp and found.get(stamp) for stamp in stamps]
 
-    def put(self, file: str, stamp: str, windows: Windows) -> None:
-        row = self._model, _key(file), stamp, windows[0].astype("<f8").tobytes(), windows[1].astype("<f4").tobytes()
+    def put(self, stamp: Stamp, windows: Windows) -> None:
+        row = self._model, *stamp, windows[0].astype("<f8").tobytes(), windows[1].astype("<f4").tobytes()
         with self._lock:
             self._database.execute("INSERT OR REPLACE INTO recordings VALUES (?, ?, ?, ?, ?)", row)
 
@@ -57,8 +56,16 @@ class EmbeddingStore:
         self._database.close()
 
 
-def _key(file: str) -> bytes:
-    return os.fsencode(os.path.abspath(file))  # noqa: PTH100 - resolving links would cost more than the lookup
+def stamp_of(file: str | None) -> Stamp | None:
+    """A file's key and present state; None for anything but a file."""
+    # With 100,000 files, pathlib or resolving links would cost more than the lookup.
+    try:
+        status = os.stat(file or "")  # noqa: PTH116
+    except (OSError, ValueError):
+        return None
+    # The time of the last change of status also gives away an edit that restored the time of modification.
+    state = f"{status.st_size}/{status.st_mtime_ns}/{status.st_ctime_ns}"
+    return (os.fsencode(os.path.abspath(file or "")), state) if S_ISREG(status.st_mode) else None  # noqa: PTH100
 
 
 class SearchIndex:

@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import Pipeline
 
 from ..audio.reading import AudioError, AudioSource, check_channel, source_path
 from ..audio.recording import Recording
 from ..audio.segments import Segment, read_segments, segments_of
 from ..emotions import select_labels
+from ..models.recognizer.modeling_recognizer import Recognizer
 from ..models.recognizer.verdict import Verdict, score_windows
 from ..models.speech_encoder.embedder import Embedder, resolve_precision
 from ..models.workers import Workers
+from ..options import check_options
+from .base import ModelPipeline
 from .inputs import is_collection, recordings
-from .options import check_options
 
 Result = dict[str, Any]
 
@@ -35,6 +36,7 @@ class Options:
         return_embedding: add `embedding`, the encoder's pooled features.
         on_error: "raise", or "report" to get `file` and `error` for a bad recording and go on.
         batch_size: windows per batch. The default is 32 on an accelerator, and one per core on a CPU.
+        shard: divide the recordings among the launched processes, which all make this call and get all results.
     """
 
     return_timestamps: bool = False
@@ -45,25 +47,20 @@ class Options:
     return_embedding: bool = False
     on_error: str = "raise"
     batch_size: int | None = None
+    shard: bool = False
 
 
-class SpeechEmotionRecognitionPipeline(Pipeline):
+class SpeechEmotionRecognitionPipeline(ModelPipeline):
     """Recognises the emotion in recordings of any format and length. `Options` lists what a call takes.
 
     `precision` is "auto", "int8", "bfloat16" or "float32". A stated `dtype` turns "auto" off.
     """
 
-    _load_processor = _load_image_processor = _load_video_processor = False
-    _load_feature_extractor = _load_tokenizer = False
-
     def __init__(self, model: Any, precision: str = "auto", **kwargs: Any) -> None:
-        if not hasattr(model, "heads") or not hasattr(model, "encoder"):
-            raise ValueError(f"Expected a recogniser trained with hf_emotion, found a {type(model).__name__}.")
         if precision == "auto" and isinstance(kwargs.get("dtype"), torch.dtype):
             precision = "float32"  # which runs the weights as they were loaded
-        kwargs.pop("local_files_only", None)
-        super().__init__(model, **kwargs)
-        self.precision = resolve_precision(precision, self.device, bool(model.encoder.int8_linears))
+        super().__init__(model, Recognizer, "a recogniser trained with hf_emotion", **kwargs)
+        self.precision = resolve_precision(precision, self.device, bool(self.model.encoder.int8_linears))
         self._embedder: tuple[list[tuple[int, int]], Embedder] | None = None
 
     def __call__(self, inputs: Any, **options: Any) -> Any:
@@ -92,7 +89,7 @@ class SpeechEmotionRecognitionPipeline(Pipeline):
 
         def results() -> Iterator[Result]:
             with workers:
-                yield from chain.from_iterable(workers.map_recordings(recognise, recordings(inputs)))
+                yield from chain.from_iterable(workers.map_recordings(recognise, recordings(inputs), chosen.shard))
 
         workers = Workers(run, self.device, chosen.batch_size)
         return results()  # an inner generator, so that bad options are refused at the call

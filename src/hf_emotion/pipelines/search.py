@@ -11,7 +11,6 @@ import torch
 from huggingface_hub import cached_assets_path
 from torch import Tensor
 from tqdm.auto import tqdm
-from transformers import Pipeline
 
 from ..audio.files import AUDIO_SUFFIXES
 from ..audio.reading import AudioError, AudioSource, source_path
@@ -20,26 +19,22 @@ from ..models.loading import hash_weights
 from ..models.rank_clap.modeling_rank_clap import EmotionRankClapModel
 from ..models.speech_encoder.embedder import Embedder, resolve_precision
 from ..models.workers import Workers
-from .index import EmbeddingStore, SearchIndex, Windows
+from ..options import check_options
+from ..processes import map_shared
+from .base import ModelPipeline
+from .index import EmbeddingStore, SearchIndex, Windows, stamp_of
 from .inputs import recordings
-from .options import check_options
 
 WINDOW_VERSION = 1  # raise it with any change to windows or pooling
-OPTIONS = ("audio", "candidate_labels", "top_k", "index_file", "on_error", "batch_size")
+OPTIONS = ("audio", "candidate_labels", "top_k", "index_file", "on_error", "batch_size", "shard")
 TOP_K = 10
 
 
-class SpeechEmotionSearchPipeline(Pipeline):
+class SpeechEmotionSearchPipeline(ModelPipeline):
     """Ranks recordings for a description or an example clip, and descriptions for a clip. Scores are cosines."""
 
-    _load_processor = _load_image_processor = _load_video_processor = False
-    _load_feature_extractor = _load_tokenizer = False
-
     def __init__(self, model: Any, precision: str = "auto", **kwargs: Any) -> None:
-        if not isinstance(model, EmotionRankClapModel):
-            raise ValueError(f"Expected an EmotionRankCLAP model, found a {type(model).__name__}.")
-        kwargs.pop("local_files_only", None)
-        super().__init__(model, **kwargs)
+        super().__init__(model, EmotionRankClapModel, "an EmotionRankCLAP model", **kwargs)
         self.precision = resolve_precision(precision, self.device)
         self._weights = [*model.audio_encoder.parameters(), *model.audio_projection.parameters()]
         self._prepared: tuple[list[int], str] | None = None
@@ -48,12 +43,12 @@ class SpeechEmotionSearchPipeline(Pipeline):
     def __call__(self, query: Any, audio: Any = None, **options: Any) -> Any:
         """
         Args:
-            query: a description or a recording; a list of them gives a list of results. Text that names an audio
-                file is that recording.
+            query: a description, a recording, or an embedding from `preprocess`; a list gives a list of results.
+                Text that names an audio file is that recording.
             audio: what to search: a folder, a recording, a list, a dataset, or the result of `index`.
             candidate_labels: in place of `audio`, descriptions to rank for the query.
             top_k: how many hits; the default is 10, and all descriptions.
-            index_file, on_error, batch_size: as in `index`.
+            index_file, on_error, batch_size, shard: as in `index`.
         """
         options = self._forward_params | self._sanitize_parameters(**options)[1]
         preset = options.pop("audio", None)
@@ -80,6 +75,8 @@ class SpeechEmotionSearchPipeline(Pipeline):
 
     def preprocess(self, query: Any) -> Tensor:
         """A query's embedding. A recording's is the mean over its windows, weighted by their length."""
+        if isinstance(query, Tensor) and query.shape == (self.model.config.projection_dim,):
+            return query
         if isinstance(query, str) and os.path.splitext(query)[1].lower() not in AUDIO_SUFFIXES:  # noqa: PTH122
             return self.embed_texts([query])[0]
         with self._workers(None) as workers:
@@ -113,18 +110,34 @@ class SpeechEmotionSearchPipeline(Pipeline):
         index_file: str | os.PathLike[str] | None = None,
         on_error: str = "raise",
         batch_size: int | None = None,
+        shard: bool = False,
     ) -> SearchIndex:
         """Embed what is new or has changed, and hold it all in memory for any number of queries.
 
         Args:
             index_file: where the embeddings of files are kept. The default is in the Hugging Face cache.
             on_error: "raise", or "report" to list bad recordings in the result's `errors` and go on.
+            shard: divide the recordings among the launched processes, which all make this call and get the index.
         """
         check_options({"on_error": on_error, "batch_size": batch_size}, OPTIONS)
         path = Path(index_file or cached_assets_path("hf_emotion", "index", "default") / "recordings.sqlite")
         sources = list(recordings(audio))
-        found: dict[int, Windows | AudioError] = {}
-        stamps: dict[int, tuple[str, str]] = {}
+        with closing(EmbeddingStore(path, self.fingerprint, self.model.config.projection_dim)) as store:
+
+            def work(numbers: list[int]) -> list[tuple[Windows | AudioError, bool]]:
+                return self._fetch([sources[number] for number in numbers], store, on_error, batch_size)
+
+            found = list(map_shared(work, len(sources), shard))
+        errors = [{"file": item.file, "error": str(item)} for item, _ in found if isinstance(item, AudioError)]
+        # Audio in memory is known by its place in the list; a file that is listed twice counts once.
+        good = {source_path(sources[n]) or n: item for n, (item, _) in enumerate(found) if isinstance(item, tuple)}
+        embedded = sum(is_new for _, is_new in found) - len(errors)
+        return SearchIndex(self.fingerprint, list(good), list(good.values()), errors, embedded)
+
+    def _fetch(
+        self, sources: list[Any], store: EmbeddingStore, on_error: str, batch_size: int | None
+    ) -> list[tuple[Windows | AudioError, bool]]:
+        """Each source's windows, from the store where it has them, and whether they are new."""
 
         def embed(number: int) -> Windows | AudioError:
             try:
@@ -133,28 +146,20 @@ class SpeechEmotionSearchPipeline(Pipeline):
                 if on_error == "raise":
                     raise
                 return error
-            if number in stamps:
-                store.put(*stamps[number], windows)
+            if stamp := stamps[number]:
+                store.put(stamp, windows)
             return windows
 
-        with closing(EmbeddingStore(path, self.fingerprint, self.model.config.projection_dim)) as store:
-            for number, source in enumerate(sources):
-                if file := _file_of(source):
-                    stamp, stored = store.stored(file)
-                    stamps[number] = file, stamp
-                    found |= {number: stored} if stored else {}
-            if new := [number for number in range(len(sources)) if number not in found]:
-                with self._workers(batch_size) as workers:
-                    embedded = tqdm(
-                        workers.map_recordings(embed, new), "Indexing", len(new), False, unit="file", disable=None
-                    )
-                    found |= zip(new, embedded, strict=True)
-        errors = [{"file": item.file, "error": str(item)} for item in found.values() if isinstance(item, AudioError)]
-        # Audio in memory is known by its place in the list; a file that is listed twice counts once.
-        good = {
-            source_path(sources[n]) or n: item for n, item in sorted(found.items()) if not isinstance(item, AudioError)
-        }
-        return SearchIndex(self.fingerprint, list(good), list(good.values()), errors, len(new) - len(errors))
+        stamps = [stamp_of(_file_of(source)) for source in sources]
+        found: list[Any] = [(windows, False) for windows in store.get(stamps)]
+        if new := [number for number, (windows, _) in enumerate(found) if windows is None]:
+            with self._workers(batch_size) as workers:
+                embedded = tqdm(
+                    workers.map_recordings(embed, new), "Indexing", len(new), False, unit="file", disable=None
+                )
+                for number, windows in zip(new, embedded, strict=True):
+                    found[number] = windows, True
+        return found
 
     @property
     def fingerprint(self) -> str:
@@ -190,5 +195,4 @@ def _file_of(source: AudioSource | AudioError) -> str | None:
     cell = source.get("audio", source) if isinstance(source, dict) else source
     if isinstance(cell, dict) and any(cell.get(key) is not None for key in ("bytes", "raw", "array")):
         return None
-    path = source_path(cell)
-    return path if path and os.path.isfile(path) else None  # noqa: PTH113 - never raises, unlike Path.is_file
+    return source_path(cell)

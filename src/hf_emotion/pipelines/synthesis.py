@@ -6,14 +6,14 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from transformers import Pipeline
 
 from ..audio.reading import AudioSource
 from ..models.synthesizer.modeling_synthesizer import Speech, SpeechSynthesizer
 from ..models.synthesizer.processing_synthesizer import Prompt, Voice
 from ..models.synthesizer.sampling import Sampling
 from ..models.workers import Workers
-from .options import check_options
+from ..options import check_options
+from .base import ModelPipeline
 from .sentences import split_text
 
 MAX_TEXT_CHARACTERS = 100_000
@@ -41,18 +41,11 @@ class Request:
     seed: int = 0
 
 
-class EmotionalTextToSpeechPipeline(Pipeline):
+class EmotionalTextToSpeechPipeline(ModelPipeline):
     """Speaks texts of any length. A call takes the fields of `Request` and of `Sampling`, and `batch_size`."""
 
-    _load_processor = _load_image_processor = _load_video_processor = False
-    _load_feature_extractor = _load_tokenizer = False
-
     def __init__(self, model: Any, **kwargs: Any) -> None:
-        model = model.get_base_model() if hasattr(model, "get_base_model") else model  # with its adapters in place
-        if not isinstance(model, SpeechSynthesizer):
-            raise ValueError(f"Expected a synthesiser, found a {type(model).__name__}.")
-        kwargs.pop("local_files_only", None)
-        super().__init__(model, **kwargs)
+        super().__init__(model, SpeechSynthesizer, "a synthesiser", **kwargs)
 
     def __call__(self, inputs: str | Mapping[str, Any] | Iterable[Any], **options: Any) -> Any:
         """A text or a dict of `Request` fields gives `audio`, `sampling_rate` and `stop_reason`. Lists give lists."""

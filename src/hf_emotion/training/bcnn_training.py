@@ -21,8 +21,8 @@ from ..models.recognizer.modeling_recognizer import Recognizer
 from ..models.speech_encoder.clip_encoder import cut_pieces
 from ..models.speech_encoder.embedder import resolve_precision
 from ..models.workers import Workers
+from ..pipelines.features import ClipFeatures, clip_windows, map_clips
 from .corpus_training import CorpusTraining
-from .features import ClipFeatures, clip_windows, map_clips
 from .perturbation import perturb
 from .recipe import Recipe
 from .tuning import best_epoch_arguments, calibrate, train_quietly
@@ -94,7 +94,7 @@ class BcnnTraining(CorpusTraining):
 
         extractor = BcnnFeatureExtractor(self._bands)
         with Workers(lambda pieces: [extractor.log_mel(piece) for piece in pieces], torch.device("cpu")) as workers:
-            yield from map_clips(workers, spectrograms, self._sources(rows), copies)
+            yield from map_clips(workers, spectrograms, self._sources(rows), copies, shard=True)
 
     def _fit(self, rows: np.ndarray, validation: np.ndarray | None, checkpoints: Path) -> Recognizer:
         trainer = self.trainer(*self._divide(rows, validation), checkpoints)

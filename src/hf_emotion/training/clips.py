@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..audio.reading import AudioSource
 from ..models.classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
-from .features import clip_windows, read_clip
+from ..pipelines.features import clip_windows, read_clip
 
 AUGMENTED_SHARE = 0.5
 

@@ -13,12 +13,14 @@ from transformers import set_seed
 
 from ..audio.reading import AudioError
 from ..corpora.splits import column, hold_out, speaker_groups
+from ..corpora.terms import corpus_terms
 from ..emotions import RATINGS
+from ..hub.runs import record_training
 from ..models.recognizer.losses import NO_LABEL
 from ..models.recognizer.modeling_recognizer import Recognizer
 from ..models.recognizer.verdict import Verdict, score_windows
+from ..pipelines.features import ClipFeatures
 from ..tables import parse_number
-from .features import ClipFeatures
 from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
@@ -62,7 +64,9 @@ class CorpusTraining:
         if not len(parts[-1]):
             raise ValueError("No validation clip is both readable and labelled.")
         set_seed(self.recipe.seed)
-        return self._fit(parts[0], None if validation is None else parts[1], checkpoints / self.fingerprint(*parts))
+        model = self._fit(parts[0], None if validation is None else parts[1], checkpoints / self.fingerprint(*parts))
+        record_training(model, corpus_terms(self.corpus), f"{len(parts[0])} clips; {self.recipe.summary}.")
+        return model
 
     def predict(self, model: Recognizer, rows: np.ndarray) -> list[dict[str, Any]]:
         """What the pipeline would say of each row."""

@@ -58,7 +58,7 @@ def cross_validate(
         scratch = Path(output_dir or temporary) / ".folds"
         scratch.mkdir(parents=True, exist_ok=True)
         training, everything = recognizer_training(corpus, recipe), np.arange(len(corpus))
-        results, fold_uars = [], {name: 0.0 for name in plan}
+        results, fold_uars = [], dict.fromkeys(plan, 0.0)
         for seed, name in tqdm(runs, "Folds", unit="fold", disable=None):
             training.recipe, (test, validation) = replace(recipe, seed=seed), plan[name]
             rest = np.setdiff1d(everything, test if validation is None else np.concatenate([test, validation]))

@@ -21,10 +21,11 @@ from transformers import Trainer
 from trl import DPOConfig, DPOTrainer
 from trl.trainer.utils import use_adapter
 
+from ..corpora.terms import corpus_terms
+from ..store import ArrayStore
 from .preferences import ready_groups
 from .speech_batches import Batches, Group, GroupCollator, make_groups
 from .speech_trainer import SpeechTrainer, chosen_terms, set_device_defaults, synthesizer_of
-from .store import ArrayStore
 
 SATURATED_LOG_RATIO = 3.0  # where a and b are both above it, L_DPO has under 5% of its slope left
 # TRL's options that this loss has no place for, each with the only value that it takes.
@@ -78,6 +79,7 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
     is `model` as it is now.
     """
 
+    method = "Emo-DPO"
     eval_dataset: Any
 
     def __init__(
@@ -91,7 +93,7 @@ class EmoDPOTrainer(SpeechTrainer, DPOTrainer):
         **kwargs: Any,
     ) -> None:
         args, synthesizer = args or EmoDPOConfig(), synthesizer_of(model)
-        rows = ready_groups(train_dataset or (), synthesizer.processor)
+        rows, self.corpora = ready_groups(train_dataset or (), synthesizer.processor), corpus_terms(train_dataset)
         synthesizer.learn(rows)
         if ref_model is not None:
             synthesizer_of(ref_model).learn(rows)

@@ -7,6 +7,7 @@ from peft import PeftConfig, get_peft_model
 from torch import Tensor
 from transformers import TrainingArguments, set_seed
 
+from ..corpora.terms import corpus_terms
 from .preferences import plain_rows
 from .speech_batches import Group, make_groups
 from .speech_trainer import SpeechTrainer, chosen_terms, set_device_defaults, synthesizer_of
@@ -38,6 +39,8 @@ class EmoSFTTrainer(SpeechTrainer):
     `tokenize_corpus` makes such rows. The loss is the label-smoothed KL divergence, as a mean per speech token.
     """
 
+    method = "Instruction tuning"
+
     def __init__(
         self,
         model: Any,
@@ -48,7 +51,7 @@ class EmoSFTTrainer(SpeechTrainer):
         **kwargs: Any,
     ) -> None:
         args = args or EmoSFTConfig()
-        rows = _rows(train_dataset or ())
+        rows, self.corpora = _rows(train_dataset or ()), corpus_terms(train_dataset)
         synthesizer_of(model).learn(rows)
         set_seed(args.seed)
         model = get_peft_model(model, peft_config) if peft_config else model

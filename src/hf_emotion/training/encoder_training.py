@@ -16,9 +16,9 @@ from transformers import Trainer, set_seed
 from ..audio.reading import AudioError
 from ..models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
 from ..models.recognizer.modeling_recognizer import Recognizer
+from ..pipelines.features import ClipFeatures, FeatureCache
 from .clips import ClipDataset, collate
 from .corpus_training import CorpusTraining
-from .features import ClipFeatures, FeatureCache
 from .recipe import Recipe
 from .ridge import Examples, fit_linear
 from .tuning import best_epoch_arguments, calibrate, train_quietly
@@ -37,7 +37,7 @@ class EncoderTraining(CorpusTraining):
         self._cache = FeatureCache(self._base.encoder, recipe.precision)
 
     def _read(self, rows: list[int], copies: int) -> Iterator[list[ClipFeatures] | AudioError]:
-        return self._cache.features(self._sources(rows), copies)
+        return self._cache.features(self._sources(rows), copies, shard=True)
 
     def _fit(self, rows: np.ndarray, validation: np.ndarray | None, checkpoints: Path) -> Recognizer:
         recipe, copies = self.recipe, self._copies

@@ -1,16 +1,16 @@
-"""Starting a training script: its common flags, and the processes of `accelerate launch` or `torchrun`."""
+"""The flags that the training scripts share."""
 
-import os
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
-import joblib
-import torch
-from accelerate import PartialState
+from ..hub.pushing import open_repo
+from ..processes import is_main_process
 
 
 @dataclass
 class ScriptArguments:
-    """The corpus and the output of a script that trains from a recipe."""
+    """The corpus and the output of a script that trains from a recipe. The Hub's flags are `TrainingArguments`'."""
 
     corpus: str = field(metadata={"help": "a corpus's name, a manifest, a folder per emotion or a Hub dataset id"})
     output_dir: str
@@ -18,13 +18,14 @@ class ScriptArguments:
     rating_range: list[float] = field(default_factory=lambda: [0, 1], metadata={"help": "the ratings' scale"})
     heads_only: bool = False
     overwrite: bool = False
+    push_to_hub: bool = False
+    hub_model_id: str | None = field(default=None, metadata={"help": "by default, the output folder's name"})
+    hub_private_repo: bool = field(default=True, metadata={"help": "false makes a new repository public"})
 
 
-def join_processes() -> PartialState:
-    """Call this first in a script. Without it, processes on a CPU would each train alone."""
-    state = PartialState(cpu=not torch.accelerator.is_available())
-    # `accelerate launch` leaves a process one thread unless it is told otherwise, even where the CPU does all the work.
-    launched = "ACCELERATE_MIXED_PRECISION" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
-    if launched and state.device.type == "cpu" and state.num_processes == 1:
-        torch.set_num_threads(joblib.cpu_count())
-    return state
+def hub_target(args: Any) -> str | None:
+    """The repository that this process is to push to, if any. Call it before training, to hear of a bad login."""
+    if not (args.push_to_hub and is_main_process()):
+        return None
+    name = args.hub_model_id or Path(args.output_dir).resolve().name
+    return open_repo(name, args.hub_private_repo, getattr(args, "hub_token", None))

@@ -6,9 +6,10 @@ from typing import Any
 from datasets import Dataset
 
 from ..audio.reading import AudioError
+from ..corpora.terms import derived_dataset
 from ..emotions import canonical_emotion
 from ..models.synthesizer.processing_synthesizer import SynthesizerProcessor
-from .speech_tokens import Selection, encode_clips
+from ..pipelines.speech_tokens import Selection, encode_clips
 
 
 def preference_groups(clips: Dataset, split: str = "train") -> Selection:
@@ -32,7 +33,7 @@ def preference_groups(clips: Dataset, split: str = "train") -> Selection:
             groups.append(prompt | {"chosen": clip["speech_ids"], "rejected": rejected})
         else:
             dropped[clip["id"]] = "its speaker says its sentence in no other emotion"
-    return Selection(Dataset.from_list(groups), dropped).report("preference groups")
+    return Selection(derived_dataset(groups, clips), dropped).report("preference groups")
 
 
 def ready_groups(dataset: Any, processor: SynthesizerProcessor) -> list[dict[str, Any]]:

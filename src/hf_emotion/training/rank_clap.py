@@ -14,13 +14,17 @@ from transformers import Trainer, set_seed
 
 from ..corpora.ratings import clip_ratings
 from ..corpora.splits import column, split_corpus
+from ..corpora.terms import corpus_terms
+from ..hub.runs import record_scores, record_training
 from ..models.loading import hash_weights
 from ..models.rank_clap.modeling_rank_clap import EmotionRankClapModel
-from .clap_pairs import PairCollator, audio_features, text_features, write_captions
+from ..pipelines.clap_features import audio_features, text_features
+from ..processes import join_processes
+from .clap_pairs import PairCollator, write_captions
 from .clap_recipe import ClapRecipe
 from .clips import ClipDataset
-from .launch import join_processes
 from .outputs import RUN_FOLDER, publish, require_no_model
+from .recipe import describe_settings
 from .tuning import best_epoch_arguments, train_quietly
 
 logger = logging.getLogger(__name__)
@@ -64,8 +68,8 @@ def train_rank_clap(
         logger.warning("%d clips lack ratings, which were derived from their emotions.", derived)
     corpus, ratings = corpus.select(rated), ratings[rated]
     splits = split_corpus(corpus, recipe.seed)
+    features = audio_features(model, corpus, 0 if recipe.tune_audio else recipe.augment, recipe.precision, shard=True)
     with state.main_process_first():
-        features = audio_features(model, corpus, 0 if recipe.tune_audio else recipe.augment, recipe.precision)
         captions = write_captions(corpus, ratings, splits["train"], recipe)
         text = text_features(model, captions.texts)
     train, validation = ([row for row in splits[name].tolist() if row in features] for name in ("train", "validation"))
@@ -102,6 +106,11 @@ def train_rank_clap(
     train_quietly(trainer)
     if state.is_main_process:
         scores = {"loss": trainer.state.best_metric, "clips": len(validation), "derived_ratings": derived}
+        settings = {name: getattr(recipe, name) for name in ("objective", "epochs", "batch_size", "learning_rate")}
+        origin = f" The ratings of {derived} clips are model-labelled, from their emotions." if derived else ""
+        origin += "" if "caption" in corpus.column_names else " The captions are model-labelled."
+        record_training(model, corpus_terms(corpus), f"{len(train)} clips; {describe_settings(settings)}.{origin}")
+        record_scores(model, scores, "validation", f"On the {len(validation)} held-out clips that chose the epoch.")
         publish(model, scores, output / RUN_FOLDER, heads_only)
     return model.requires_grad_().eval()
 

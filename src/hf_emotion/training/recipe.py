@@ -26,6 +26,11 @@ def option(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
 
 
+def describe_settings(settings: dict[str, Any]) -> str:
+    values = {name: " ".join(v) or "none" if isinstance(v, list | tuple) else v for name, v in settings.items()}
+    return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
+
+
 @dataclass
 class Recipe:
     """How to train a recogniser. The defaults are the recipe behind every published figure."""
@@ -67,6 +72,13 @@ class Recipe:
         """The epochs, batch size and learning rate, with the defaults of the tuning or the preset filled in."""
         defaults = PRESETS[self.preset] if self.architecture == "bcnn" else TUNINGS[self.tuning]
         return defaults | {name: getattr(self, name) for name in defaults if getattr(self, name) is not None}
+
+    @property
+    def summary(self) -> str:
+        """The settings in words, for a model's card. The encoder, which may be a path, is not among them."""
+        names = ("preset", "variant") if self.architecture == "bcnn" else ("tuning",)
+        settings = {name: getattr(self, name) for name in (*names, "augment", "seed")} | self.schedule
+        return describe_settings(settings)
 
     @property
     def tunes_encoder(self) -> bool:

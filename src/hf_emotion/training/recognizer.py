@@ -9,6 +9,7 @@ from datasets import Dataset
 
 from ..corpora.splits import split_corpus
 from ..evaluation.report import score_results
+from ..hub.runs import record_scores
 from .bcnn_training import BcnnTraining
 from .corpus_training import CorpusTraining
 from .encoder_training import EncoderTraining
@@ -47,5 +48,8 @@ def train_recognizer(
     scores = score_results(corpus.select(splits["validation"]), training.predict(model, splits["validation"]))
     scores["skipped"] = [str(error) for error in training.errors.values()]
     if PartialState().is_main_process:
+        voices = f"{scores['speakers']} speakers that it was not trained on"
+        voices = voices if scores["speakers"] else "unknown speakers, who may also be in its training clips"
+        record_scores(model, scores, "validation", f"On {scores['clips']} clips of {voices}.")
         publish(model, scores, scratch, heads_only)
     return scores

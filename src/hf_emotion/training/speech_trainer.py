@@ -3,31 +3,24 @@
 import copy
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
-from huggingface_hub import ModelCard, ModelCardData
 from peft import PeftModel
 from torch import Tensor
 from torch.utils.data import DataLoader
 from transformers import Trainer
 from transformers.trainer_utils import PREFIX_CHECKPOINT_DIR
 
+from ..hub.cards import model_card
+from ..hub.pushing import open_repo, push_to_hub
+from ..hub.runs import record_scores, record_training
 from ..models.synthesizer.modeling_synthesizer import SpeechSynthesizer
 from ..models.synthesizer.scoring import NO_TOKEN, SpeechScores
+from .recipe import describe_settings
 from .speech_batches import Batches, Group, GroupCollator
-
-CARD = """---
-{header}
----
-
-# An emotional speech synthesiser
-
-Trained with hf_emotion's `{trainer}`. Load it with `pipeline("emotional-text-to-speech", model=...)` after
-`import hf_emotion`. It imitates the voices that it was trained on: use it only with their owners' consent, and within
-the licence of its training data.
-"""
 
 
 def set_device_defaults(args: Any) -> None:
@@ -57,12 +50,23 @@ class SpeechTrainer(Trainer):
 
     loss_is_scaled_for_ga = True
     saves_complete = True
+    method: ClassVar[str]
+    corpora: list[dict[str, Any]]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self._sums: dict[bool, dict[str, Any]] = {True: defaultdict(int), False: defaultdict(int)}
         super().__init__(*args, **kwargs)
         if self.args.n_gpu > 1:
             raise ValueError("For several GPUs, start the script with accelerate launch or torchrun.")
+        if isinstance(self.model, PeftModel):  # PEFT's own method would publish the base model's local path
+            self.model.push_to_hub = partial(push_to_hub, self.model)
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        output = super().train(*args, **kwargs)
+        settings = {"steps": self.state.global_step, "learning_rate": self.args.learning_rate} | self._loss_weights()
+        step = f"{self.method} on {len(self.train_dataset)} examples; {describe_settings(settings)}."
+        record_training(synthesizer_of(self.model), self.corpora, step)
+        return output
 
     def _groups(self, dataset: Any) -> list[Group]:
         """A dataset, as the user gave it, in the form that is trained on."""
@@ -144,16 +148,61 @@ class SpeechTrainer(Trainer):
             return
         if adapted and (is_checkpoint or self.is_fsdp_enabled):
             self.model.save_pretrained(folder, state_dict=state_dict)
-        elif adapted:
-            copy.deepcopy(self.model).merge_and_unload().save_pretrained(folder, self.saves_complete)
-        else:
+        elif is_checkpoint or self.is_fsdp_enabled:
             self.model.save_pretrained(folder, self.saves_complete and not is_checkpoint, state_dict=state_dict)
+        else:
+            self._result().save_pretrained(folder, self.saves_complete)
+
+    def _result(self) -> Any:
+        """The model with any adapter merged, and with the scores of an evaluation of these very weights."""
+        model = copy.deepcopy(self.model).merge_and_unload() if isinstance(self.model, PeftModel) else self.model
+        logs = [log for log in self.state.log_history if "eval_loss" in log and log["step"] == self.state.global_step]
+        if logs and not self.args.load_best_model_at_end:
+            scores = {name.removeprefix("eval_"): value for name, value in logs[-1].items()}
+            record_scores(model, scores, "validation", "On the trainer's evaluation data.")
+            synthesizer_of(self.model).config.training_run = model.config.training_run
+        return model
+
+    def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
+        if self.is_world_process_zero():
+            name = self.args.hub_model_id or Path(self.args.output_dir).resolve().name
+            private = self.args.hub_private_repo if private is None else private
+            self.hub_model_id = open_repo(name, private, token or self.args.hub_token)
+        self.push_in_progress = None
+
+    def push_to_hub(
+        self,
+        commit_message: str | None = "End of training",
+        blocking: bool = True,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
+        **options: Any,
+    ) -> Any:
+        """Push the model, as `hf_emotion.push_to_hub` does, to `args.hub_model_id`. Logs and checkpoints stay here."""
+        self.init_hf_repo(token, private)
+        if self.is_fsdp_enabled:
+            self.save_model(_internal_call=True)  # gathers the weights
+        if not self.is_world_process_zero():
+            return None
+        if self.is_fsdp_enabled:
+            model = type(synthesizer_of(self.model)).from_pretrained(self.args.output_dir)
+        else:
+            self._result()
+            model = self.model
+        options |= {"token": token or self.args.hub_token, "revision": revision or self.args.hub_revision}
+        return push_to_hub(model, self.hub_model_id, commit_message=commit_message, **options)
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        """Checkpoints name local folders, so only the result is pushed."""
+
+    def _save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        Trainer._save_checkpoint(self, *args, **kwargs)  # TRL's would write a card each time
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         if self.is_world_process_zero():
-            header = ModelCardData(library_name="hf_emotion", pipeline_tag="text-to-speech", tags=["emotion"]).to_yaml()
-            card = ModelCard(CARD.format(header=header, trainer=type(self).__name__))
-            card.save(Path(self.args.output_dir, "README.md"))
+            name = self.hub_model_id or self.args.hub_model_id or Path(self.args.output_dir).resolve().name
+            Path(self.args.output_dir, "README.md").write_text(model_card(self._result(), name), "utf-8")
 
 
 class _Loader(DataLoader):

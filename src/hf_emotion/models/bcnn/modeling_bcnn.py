@@ -7,14 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from transformers import initialization as init
 from transformers.utils import FEATURE_EXTRACTOR_NAME
 
 from ..loading import Source
 from ..recognizer.heads import Heads
 from ..recognizer.modeling_recognizer import EmotionOutput, Recognizer
-from ..speech_encoder.clip_encoder import ClipEncoder, unpad
+from ..speech_encoder.clip_encoder import ClipEncoder, pad_clips, unpad
 from .configuration_bcnn import POOLED_LAYERS, BcnnConfig
 from .convolutions import ConvBlock
 from .processing_bcnn import BcnnFeatureExtractor
@@ -39,12 +38,13 @@ class Blstm(nn.Module):
         self.ahead, self.back = (nn.LSTM(inputs, width // 2) for _ in range(2))
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, clips: Sequence[Tensor]) -> Tensor:
-        """Clips of (frames, inputs) to (clips, frames, width), padded."""
-        ahead = self.ahead(_pad(clips).transpose(0, 1))[0].transpose(0, 1)
-        back = self.back(_pad([clip.flip(0) for clip in clips]).transpose(0, 1))[0].unbind(1)
-        restored = _pad([states[: clip.shape[0]].flip(0) for states, clip in zip(back, clips, strict=True)])
-        return self.norm(torch.cat([ahead, restored], dim=-1))
+    def forward(self, frames: Tensor, mask: Tensor) -> Tensor:
+        """(clips, frames, inputs) to (clips, frames, width)."""
+        clips, steps = (torch.arange(size, device=mask.device) for size in mask.shape)
+        mirror = (mask.sum(1) - 1 - steps[:, None]).abs()  # (frames, clips); what it picks for padding is never read
+        ahead = self.ahead(frames.transpose(0, 1))[0]
+        back = self.back(frames[clips, mirror])[0][mirror, clips]
+        return self.norm(torch.cat([ahead, back], dim=-1)).transpose(0, 1)
 
 
 class SelfAttention(nn.Module):
@@ -109,9 +109,8 @@ class BcnnEncoder(ClipEncoder):
 
     def _branches(self, clips: Sequence[Tensor], output_weights: bool) -> tuple[Tensor, Tensor, Tensor | None]:
         """The bilinear matrix, flattened, and the mean frame, each after the attention."""
-        flat = [clip.flatten(1) for clip in clips]
-        frames, weights = self.lstm(flat) if self.lstm else _pad(flat), None
-        mask = _pad([torch.ones_like(clip[:, 0], dtype=torch.bool) for clip in flat])
+        frames, mask = pad_clips([clip.flatten(1) for clip in clips])
+        frames, weights = self.lstm(frames, mask) if self.lstm else frames, None
         rows = torch.stack([bilinear_pooling(clip) for clip in clips]) if self.spatial else frames[:, :0]
         if self.attention:
             count = rows.shape[1]
@@ -119,10 +118,6 @@ class BcnnEncoder(ClipEncoder):
             tokens, weights = self.attention(torch.cat([rows, frames], dim=1), visible, output_weights)
             rows, frames = tokens[:, :count], tokens[:, count:]
         return rows.flatten(1), (frames * mask[..., None]).sum(1) / mask.sum(1, keepdim=True), weights
-
-
-def _pad(clips: Sequence[Tensor]) -> Tensor:
-    return pad_sequence(list(clips), batch_first=True) if len(clips) > 1 else clips[0][None]
 
 
 class BcnnHeads(Heads):
@@ -162,7 +157,10 @@ class BcnnForAudioClassification(Recognizer):
     def save_pretrained(self, save_directory: str | os.PathLike[str], **kwargs: Any) -> None:
         if self.encoder.feature_extractor is not None and kwargs.get("is_main_process", True):
             self.encoder.feature_extractor.save_pretrained(save_directory)
-        super().save_pretrained(save_directory, **kwargs)
+        self._save_weights(self, save_directory, **kwargs)
+
+    def card_facts(self) -> dict[str, Any]:
+        return self._facts("It recognises emotion in speech with a BCNN-attention network, trained from scratch.")
 
     def forward(
         self,

@@ -6,13 +6,14 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from torchaudio.functional import compute_deltas, melscale_fbanks, preemphasis
 from transformers import BatchFeature, SequenceFeatureExtractor
 
 from ...audio.reading import SAMPLING_RATE
+from ...hub.pushing import Pushable
 from ..recognizer.clips import speech_clips
-from ..speech_encoder.clip_encoder import MIN_PIECE_SAMPLES, level
+from ..speech_encoder.clip_encoder import MIN_PIECE_SAMPLES, level, pad_clips
+from ..speech_encoder.spectrum import power_spectrum
 
 FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PREEMPHASIS = 0.97
@@ -36,7 +37,7 @@ def with_deltas(log_mel: Tensor) -> Tensor:
     return torch.stack([log_mel, first.T, compute_deltas(first).T], dim=-1)
 
 
-class BcnnFeatureExtractor(SequenceFeatureExtractor):
+class BcnnFeatureExtractor(Pushable, SequenceFeatureExtractor):
     """Resamples clips, keeps their speech, and gives features that are standardised as in training.
 
     Args:
@@ -76,9 +77,7 @@ class BcnnFeatureExtractor(SequenceFeatureExtractor):
         """(frames, bands) of samples at 16 kHz, whatever their level."""
         with torch.autocast(clip.device.type, enabled=False):
             window = torch.hamming_window(FRAME_SAMPLES, periodic=False, device=clip.device)
-            samples = preemphasis(level(clip), PREEMPHASIS)
-            spectrum = samples.stft(FFT_SAMPLES, HOP_SAMPLES, FRAME_SAMPLES, window, center=False, return_complex=True)
-            power = spectrum.real.square() + spectrum.imag.square()
+            power = power_spectrum(preemphasis(level(clip), PREEMPHASIS), window, FFT_SAMPLES, HOP_SAMPLES)
             return (power.T @ _mel_filters(self.feature_size).to(clip.device) + POWER_FLOOR).log()
 
     def features(self, log_mel: Tensor) -> Tensor:
@@ -94,5 +93,5 @@ class BcnnFeatureExtractor(SequenceFeatureExtractor):
 
 def pad_features(features: Sequence[Tensor]) -> dict[str, Any]:
     """Clips' features as the model takes them."""
-    masks = [torch.ones(len(clip), dtype=torch.long) for clip in features]
-    return {"input_features": pad_sequence(list(features), True), "attention_mask": pad_sequence(masks, True)}
+    padded, mask = pad_clips(features)
+    return {"input_features": padded, "attention_mask": mask.long()}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from torch import Tensor, nn
-from transformers import AutoConfig, PreTrainedModel
+from transformers import AutoConfig
 from transformers import initialization as init
 from transformers.utils import CONFIG_NAME
 
@@ -74,7 +74,11 @@ class EmotionEncoderForAudioClassification(Recognizer):
             require_same_weights(self.encoder, self._pretrained_encoder())
         if kwargs.get("is_main_process", True):
             EmotionEncoderFeatureExtractor().save_pretrained(save_directory)
-        PreTrainedModel.save_pretrained(self.without_encoder() if heads_only else self, save_directory, **kwargs)
+        self._save_weights(self.without_encoder() if heads_only else self, save_directory, **kwargs)
+
+    def card_facts(self) -> dict[str, Any]:
+        summary = "It recognises emotion in speech, with light heads over a pretrained encoder."
+        return self._facts(summary, self.config.encoder_name)
 
     def forward(
         self,

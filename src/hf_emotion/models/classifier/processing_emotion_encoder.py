@@ -5,10 +5,11 @@ from typing import Any
 from transformers import BatchFeature, SequenceFeatureExtractor
 
 from ...audio.reading import SAMPLING_RATE
+from ...hub.pushing import Pushable
 from ..recognizer.clips import speech_clips
 
 
-class EmotionEncoderFeatureExtractor(SequenceFeatureExtractor):
+class EmotionEncoderFeatureExtractor(Pushable, SequenceFeatureExtractor):
     """Resamples clips, keeps their speech and pads them. The model does the rest, whatever its encoder."""
 
     model_input_names = ["input_values", "attention_mask"]  # noqa: RUF012

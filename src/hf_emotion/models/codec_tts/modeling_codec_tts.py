@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer, Cache, DynamicCache, LlamaConfig, PreTrainedModel
 from transformers import initialization as init
 
-from ..loading import quiet_loading, require_all_weights
+from ..loading import Source, quiet_loading, require_all_weights
 from ..synthesizer.modeling_synthesizer import SpeechSynthesizer, run_decoder
 from .configuration_codec_tts import CodecTtsConfig
 from .processing_codec_tts import CodecTtsProcessor, train_tokenizer
@@ -47,6 +47,7 @@ class CodecTtsForConditionalGeneration(SpeechSynthesizer):
         cls, name: str | os.PathLike[str], codec: str = MIMI, codebooks: int = 8, **options: Any
     ) -> Self:
         """Put new speech layers on a pretrained causal language model. `options` go to `CodecTtsConfig`."""
+        name = Source.of(name).name
         with quiet_loading():  # the text output layer would be listed as unexpected
             backbone, report = AutoModel.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
         require_all_weights(name, report)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, Cache, PreTrainedModel, Qwen2Config
 
+from ...hub.pushing import ADAPTER_CONFIG
 from ..loading import HUB_OPTIONS, Source, read_torch_file, require_all_weights
 from ..synthesizer.modeling_synthesizer import SpeechSynthesizer, run_decoder
 from . import published
@@ -53,7 +54,8 @@ class CosyVoiceForConditionalGeneration(SpeechSynthesizer):
     def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         """Load a published checkpoint as it is, or a folder from `save_pretrained`."""
         source = Source.of(name, **kwargs)
-        if CosyVoiceProcessor.is_saved(source):
+        adapted = "_adapter_model_path" in (kwargs.get("adapter_kwargs") or {}) or source.find(ADAPTER_CONFIG)
+        if adapted or CosyVoiceProcessor.is_saved(source):
             return super().from_pretrained(name, *args, **kwargs)
         source, tree = published.open_checkpoint(source)
         options = {key: value for key, value in kwargs.items() if key not in (*HUB_OPTIONS, "revision", "subfolder")}
@@ -64,7 +66,7 @@ class CosyVoiceForConditionalGeneration(SpeechSynthesizer):
         options |= {"config": CosyVoiceConfig(**config), "state_dict": weights, "output_loading_info": True}
         model, report = PreTrainedModel.from_pretrained.__func__(cls, None, **options)
         require_all_weights(f"{name}/llm.pt", report)
-        model.processor, model.name_or_path, model.config.name_or_path = processor, str(name), str(name)
+        model.processor, model.name_or_path, model.config.name_or_path = processor, source.name, source.name
         return (model, report) if wants_report else model
 
     def export_llm(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:

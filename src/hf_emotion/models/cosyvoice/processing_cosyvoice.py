@@ -16,10 +16,9 @@ from torch import Tensor, nn
 
 from ...audio.reading import SAMPLING_RATE, AudioError, AudioSource, read_audio, source_path
 from ...audio.speech import find_speech
-from ..loading import Source, read_torch_file, require_all_weights
+from ..loading import PROCESSOR_FILE, Source, read_torch_file, require_all_weights
 from ..synthesizer.processing_synthesizer import (
     MAX_CLIP_SECONDS,
-    PROCESSOR_FILE,
     Prompt,
     SynthesizerProcessor,
     Voice,
@@ -42,6 +41,7 @@ class CosyVoiceProcessor(SynthesizerProcessor):
     """A prompt's text ids are the instruction and its marker, or else the voice clip's transcript; then the text."""
 
     clip_rate = SAMPLING_RATE
+    clones_voices = True
 
     def __init__(self, *args: Any, version: int, decoder: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

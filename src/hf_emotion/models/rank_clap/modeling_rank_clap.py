@@ -64,6 +64,7 @@ class EmotionRankClapModel(WholeModel):
     config_class = EmotionRankClapConfig
     base_model_prefix = "rank_clap"
     input_modalities = ("audio", "text")
+    task = "speech-emotion-search"
     processor: Any = None
 
     def __init__(self, config: EmotionRankClapConfig) -> None:
@@ -125,7 +126,14 @@ class EmotionRankClapModel(WholeModel):
                 require_same_weights(ours, pretrained)
         if self.processor is not None and kwargs.get("is_main_process", True):
             self.processor.save_pretrained(save_directory, heads_only)
-        PreTrainedModel.save_pretrained(self.without_encoders() if heads_only else self, save_directory, **kwargs)
+        self._save_weights(self.without_encoders() if heads_only else self, save_directory, **kwargs)
+
+    def card_facts(self) -> dict[str, Any]:
+        return {
+            "summary": "An EmotionRankCLAP: it ranks recordings by a description of how they sound.",
+            "base_models": [source["name"] for source in (self.config.audio_source, self.config.text_source) if source],
+            "arguments": '"quiet and defeated", audio=["speech.wav"]',
+        }
 
     def without_encoders(self) -> Self:
         """A model that shares these projections, and takes `audio_features` and `text_features` only."""

@@ -8,13 +8,14 @@ from typing import Any, Self
 
 from transformers import AutoTokenizer, BatchFeature
 
+from ...hub.pushing import Pushable
 from ..classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
-from ..loading import Source
+from ..loading import PROCESSOR_FILE, Source
 
 MAX_TEXT_TOKENS = 256
 
 
-class EmotionRankClapProcessor:
+class EmotionRankClapProcessor(Pushable):
     """Gives `input_ids` and `attention_mask` for text, and `input_values` and `audio_attention_mask` for audio."""
 
     def __init__(self, tokenizer: Any) -> None:
@@ -47,13 +48,14 @@ class EmotionRankClapProcessor:
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], **kwargs: Any) -> Self:
         source = Source.of(name, **kwargs)
-        if (config := json.loads(source.require("config.json").read_bytes())).get("heads_only"):
+        config = json.loads(file.read_bytes()) if (file := source.find("config.json")) else {}
+        if config.get("heads_only"):
             source = Source(**config["text_source"], options=source.options)
         return cls(AutoTokenizer.from_pretrained(source.name, trust_remote_code=False, **source.arguments()))
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], heads_only: bool = False) -> None:
         """With `heads_only`, the tokenizer is left to come from the text encoder's source."""
         Path(save_directory).mkdir(parents=True, exist_ok=True)
-        Path(save_directory, "processor_config.json").write_text(json.dumps({"processor_class": type(self).__name__}))
+        Path(save_directory, PROCESSOR_FILE).write_text(json.dumps({"processor_class": type(self).__name__}))
         if not heads_only:
             self.tokenizer.save_pretrained(save_directory)

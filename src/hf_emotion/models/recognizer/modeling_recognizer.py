@@ -1,6 +1,7 @@
 """The interface through which pipelines, training and export use any recogniser."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,6 +26,11 @@ class Recognizer(WholeModel):
     """Has an `encoder`, a `ClipEncoder` from clips to embeddings, and `heads` from those to logits and ratings."""
 
     input_modalities = ("audio",)
+    task = "speech-emotion-recognition"
+
+    def _facts(self, summary: str, *base_models: str | None) -> dict[str, Any]:
+        facts = {"summary": summary, "base_models": base_models}
+        return facts | {"emotions": self.config.labels, "arguments": '"speech.wav"'}
 
     def _classify(
         self,

@@ -5,22 +5,17 @@ from functools import cache
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from torchaudio.functional import melscale_fbanks
 from transformers import HubertModel, PreTrainedConfig, Wav2Vec2Model, WavLMModel
 from transformers.masking_utils import create_bidirectional_mask
 from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
 from ...audio.reading import SAMPLING_RATE
+from .clip_encoder import pad_clips
+from .spectrum import power_spectrum
 
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 MEL_RANGE_BELS = 8.0
-
-
-def _pad_frames(frames: list[Tensor]) -> tuple[Tensor, Tensor]:
-    padded = pad_sequence(frames, batch_first=True)
-    lengths = torch.tensor([len(clip) for clip in frames], device=padded.device)
-    return padded, torch.arange(padded.shape[1], device=padded.device) < lengths[:, None]
 
 
 @cache
@@ -32,8 +27,8 @@ def whisper_log_mel(clip: Tensor, bands: int) -> Tensor:
     """Whisper's input features, of shape (bands, frames), for the clip's real length."""
     with torch.autocast(clip.device.type, enabled=False):
         window = torch.hann_window(FFT_SAMPLES, device=clip.device)
-        spectrum = torch.stft(clip.float(), FFT_SAMPLES, HOP_SAMPLES, window=window, return_complex=True)[:, :-1]
-        power = (spectrum.real.square() + spectrum.imag.square()).contiguous()
+        centred = nn.functional.pad(clip.float()[None], (FFT_SAMPLES // 2,) * 2, "reflect")[0]
+        power = power_spectrum(centred, window, FFT_SAMPLES, HOP_SAMPLES)[:, :-1].contiguous()
         bels = (_mel_filters(bands).to(clip.device) @ power).clamp(min=1e-10).log10()
         return (torch.maximum(bels, bels.max() - MEL_RANGE_BELS) + 4) / 4
 
@@ -56,7 +51,7 @@ class WhisperFamily:
             mel = whisper_log_mel(clip, model.num_mel_bins).to(model.conv1.weight.dtype)
             return nn.functional.gelu(model.conv2(nn.functional.gelu(model.conv1(mel)))).T
 
-        hidden, mask = _pad_frames([frames(clip) for clip in clips])
+        hidden, mask = pad_clips([frames(clip) for clip in clips])
         positions = model.embed_positions.weight[: hidden.shape[1]]
         hidden = hidden + positions
         attention_mask = create_bidirectional_mask(config=model.config, inputs_embeds=hidden, attention_mask=mask)
@@ -85,12 +80,12 @@ class Wav2Vec2Family:
     @classmethod
     def run(cls, model: Wav2Vec2Model, clips: Sequence[Tensor]) -> tuple[list[Tensor], Tensor]:
         def frames(clip: Tensor) -> Tensor:
-            standard = nn.functional.layer_norm(clip.float(), clip.shape, eps=1e-7).to(model.dtype)
+            standard = ((clip - clip.mean()) * (clip.var(correction=0) + 1e-7).rsqrt()).to(model.dtype)
             projected = model.feature_projection(model.feature_extractor(standard[None]).transpose(1, 2))
             hidden = projected[0] if isinstance(projected, tuple) else projected
             return (hidden + model.encoder.pos_conv_embed(hidden))[0]
 
-        hidden, mask = _pad_frames([frames(clip) for clip in clips])
+        hidden, mask = pad_clips([frames(clip) for clip in clips])
         if not model.config.do_stable_layer_norm:
             hidden = model.encoder.layer_norm(hidden)
         return list(cls._layers(model, model.encoder.dropout(hidden), mask)), mask

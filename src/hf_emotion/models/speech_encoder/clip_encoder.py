@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from ...audio.reading import SAMPLING_RATE
 from ...audio.speech import MAX_WINDOW_FRAMES
@@ -40,6 +41,14 @@ def level(clip: Tensor) -> Tensor:
     """The clip at a fixed loudness, and no shorter than the encoders' first layers need."""
     clip = nn.functional.pad(clip.float(), (0, torch.sym_max(MIN_PIECE_SAMPLES - clip.shape[0], 0)))
     return clip * (LEVEL_RMS / clip.square().mean().sqrt().clamp(min=1e-12))
+
+
+def pad_clips(clips: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Clips of (frames, ...) as one batch, and the mask of its real frames."""
+    masks = [clip.new_ones(clip.shape[0], dtype=torch.bool) for clip in clips]
+    if len(clips) == 1:  # no copy, and nothing that an export would take for a fixed length
+        return clips[0][None], masks[0][None]
+    return pad_sequence(list(clips), batch_first=True), pad_sequence(masks, batch_first=True)
 
 
 def unpad(inputs: Tensor, attention_mask: Tensor | None) -> list[Tensor]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -12,7 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import Cache, GenerationMixin, LogitsProcessorList, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
-from ..loading import require_all_weights
+from ...options import check_options
+from ..loading import Source
+from ..pretrained import WholeModel
 from .processing_synthesizer import SynthesizerProcessor
 from .sampling import Sampling, SpeechSampler
 from .scoring import NO_TOKEN, SpeechScores, token_scores
@@ -58,7 +61,7 @@ class _Decoding:
     hidden: Tensor | None = None
 
 
-class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
+class SpeechSynthesizer(WholeModel, GenerationMixin):
     """A subclass supplies the methods from `lora_options` to `new_cache`.
 
     `processor` holds all that is frozen, the decoder included. It is no submodule, so it stays out of the optimiser
@@ -68,6 +71,7 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
     processor_class: ClassVar[type[SynthesizerProcessor]]
     processor: Any
     base_model_prefix = "synthesizer"
+    task = "emotional-text-to-speech"
     output_modalities = ("audio",)
     supports_gradient_checkpointing = True
     _supports_sdpa = True
@@ -100,21 +104,28 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
         """Take in the speakers and the emotions of the rows that the model is about to be trained on."""
         self.processor.learn(rows)
 
-    @classmethod
-    def from_pretrained(cls, name: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load the language model and its processor. The decoder is read when it is first used."""
-        wants_report = kwargs.pop("output_loading_info", False)
-        processor = cls.processor_class.from_pretrained(name, **kwargs)
-        model, report = super().from_pretrained(name, *args, output_loading_info=True, **kwargs)
-        require_all_weights(name, report)
-        model.processor = processor
-        return (model, report) if wants_report else model
+    def _complete(self, source: Source) -> None:
+        self.processor = self.processor_class.from_pretrained(source.name, **source.arguments())
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], complete: bool = True, **kwargs: Any) -> None:
         """Write the model and its processor. Without `complete`, the frozen parts are named and not copied."""
         if kwargs.get("is_main_process", True):
             self.processor.save_pretrained(save_directory, complete)
-        super().save_pretrained(save_directory, **kwargs)
+        self._save_weights(self, save_directory, **kwargs)
+
+    def save_beside_adapter(self, folder: Path) -> None:
+        super().save_beside_adapter(folder)
+        self.processor.save_pretrained(folder, complete=False)
+
+    def card_facts(self) -> dict[str, Any]:
+        processor, emotions = self.processor, self.processor.emotions
+        needs_clip = not processor.voices and processor.clones_voices
+        return {
+            "summary": "It speaks a text in a chosen emotion.",
+            "base_models": [self.config.get_text_config().name_or_path, processor.frozen.name],
+            "emotions": emotions,
+            "arguments": f'"We won!", emotion={(emotions or ["happy"])[0]!r}' + ', voice="speech.wav"' * needs_clip,
+        }
 
     def forward(
         self,
@@ -175,8 +186,7 @@ class SpeechSynthesizer(PreTrainedModel, GenerationMixin):
         **sampling: Any,
     ) -> list[Speech]:
         """Speak a batch from the processor, with one `seed` or one for each row, and any fields of `Sampling`."""
-        if unknown := [name for name in sampling if name not in self.config.sampling]:
-            raise ValueError(f"Unknown options {unknown}. The valid ones are: {', '.join(self.config.sampling)}.")
+        check_options(sampling, list(self.config.sampling))
         settings, stop = Sampling(**self.config.sampling | sampling), self.config.speech_vocab_size
         sides: list[tuple[Any, Any]] = [(input_ids, attention_mask)]
         if settings.guidance_scale != 1:

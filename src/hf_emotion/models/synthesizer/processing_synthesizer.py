@@ -16,10 +16,10 @@ from transformers import AutoTokenizer, BatchFeature
 
 from ...audio.reading import AudioSource
 from ...emotions import EMOTIONS, select_labels
-from ..loading import Source
+from ...hub.pushing import Pushable
+from ..loading import PROCESSOR_FILE, Source
 from .scoring import NO_TOKEN
 
-PROCESSOR_FILE = "processor_config.json"
 MAX_CLIP_SECONDS = 30
 MAX_INSTRUCTION_CHARACTERS = 1_000
 
@@ -64,7 +64,7 @@ def pad_rows(rows: Iterable[Any], value: int = 0) -> Tensor:
     return pad_sequence([torch.as_tensor(row, dtype=torch.long) for row in rows], True, value)
 
 
-class SynthesizerProcessor:
+class SynthesizerProcessor(Pushable):
     """The text tokenizer, the speech tokenizer and the decoder. The last two load from `frozen` when first used.
 
     `emotions` and `voices` are those that the model has been trained on; `max_text_bytes` is the most text that it
@@ -74,6 +74,7 @@ class SynthesizerProcessor:
     tokenizer: Any
     sampling_rate: int
     clip_rate: ClassVar[int]
+    clones_voices: ClassVar[bool] = False
 
     def __init__(
         self, frozen: Source, voices: Mapping[str, Voice], emotions: Sequence[str], max_text_bytes: int

@@ -14,9 +14,10 @@ from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
 from ..audio.reading import AudioError, AudioSource, read_audio
+from ..corpora.terms import derived_dataset
 from ..models.synthesizer.processing_synthesizer import MAX_CLIP_SECONDS, SynthesizerProcessor
 from ..models.workers import Workers
-from .store import ArrayStore
+from ..store import ArrayStore
 
 DEFAULT_SPEAKER = "default"
 MAX_CLIP_CHARACTERS = 1_000
@@ -42,7 +43,7 @@ class Selection:
         return self
 
 
-def encode_clips(processor: SynthesizerProcessor, sources: Any, device: Any = "cpu") -> list[Any]:
+def encode_clips(processor: SynthesizerProcessor, sources: Any, device: Any = "cpu", shard: bool = False) -> list[Any]:
     """The arrays of `processor.encode_clip` for each source, or its `AudioError`."""
     processor.prepare_encoder(torch.device(device))
     path = cached_assets_path("hf_emotion", "features", "speech_tokens") / f"{processor.fingerprint[:32]}.sqlite"
@@ -59,16 +60,21 @@ def encode_clips(processor: SynthesizerProcessor, sources: Any, device: Any = "c
         return [processor.encode_clip(clip) for clip in clips]
 
     with closing(ArrayStore(path)) as store, Workers(run, torch.device(device), 1) as workers:
-        clips = workers.map_recordings(encode, sources)
+        clips = workers.map_recordings(encode, sources, shard)
         return list(tqdm(clips, "Tokenising", len(sources), unit="clip", disable=None))
 
 
-def tokenize_corpus(corpus: Dataset, processor: SynthesizerProcessor, device: Any = "cpu") -> Selection:
-    """Give each clip its `speech_ids`. A clip is kept whole or dropped, never cut."""
+def tokenize_corpus(
+    corpus: Dataset, processor: SynthesizerProcessor, device: Any = "cpu", shard: bool = False
+) -> Selection:
+    """Give each clip its `speech_ids`. A clip is kept whole or dropped, never cut.
+
+    With `shard`, the clips are divided among the launched processes, which all make this call and get all rows.
+    """
     clips = corpus.select_columns(list(KEPT_COLUMNS)).to_list()
     dropped = {clip["id"]: reason for clip in clips if (reason := _fault(clip))}
     numbers = [number for number, clip in enumerate(clips) if clip["id"] not in dropped]
-    encoded, rows = encode_clips(processor, corpus.select_columns("audio").select(numbers), device), []
+    encoded, rows = encode_clips(processor, corpus.select_columns("audio").select(numbers), device, shard), []
     for number, arrays in zip(numbers, encoded, strict=True):
         clip = clips[number]
         if isinstance(arrays, AudioError):
@@ -76,7 +82,7 @@ def tokenize_corpus(corpus: Dataset, processor: SynthesizerProcessor, device: An
         else:
             lists = {name: values.tolist() for name, values in arrays.items()}
             rows.append(clip | {"speaker": clip["speaker"] or DEFAULT_SPEAKER} | lists)
-    return Selection(Dataset.from_list(rows), dropped).report("clips")
+    return Selection(derived_dataset(rows, corpus), dropped).report("clips")
 
 
 def _fault(clip: dict[str, Any]) -> str | None:

@@ -18,7 +18,7 @@ from ..models.loading import hash_weights
 from ..models.speech_encoder.embedder import Embedder
 from ..models.speech_encoder.modeling_speech_encoder import SpeechEncoder
 from ..models.workers import Workers
-from .store import ArrayStore
+from ..store import ArrayStore
 
 FEATURE_VERSION = 1  # raise it with any change to windows, augmentation or pooling
 MAX_CLIP_MINUTES = 30
@@ -55,7 +55,11 @@ def clip_windows(samples: np.ndarray, copy: int = 0) -> tuple[list[np.ndarray], 
 
 
 def map_clips(
-    workers: Workers, encode: Callable[[np.ndarray, int], ClipFeatures], sources: Sequence[AudioSource], copies: int
+    workers: Workers,
+    encode: Callable[[np.ndarray, int], ClipFeatures],
+    sources: Sequence[AudioSource],
+    copies: int,
+    shard: bool,
 ) -> Iterator[list[ClipFeatures] | AudioError]:
     """For each source, `encode` of its samples and each copy's number; or the reason why it cannot be read."""
 
@@ -66,7 +70,8 @@ def map_clips(
             return error
         return [encode(samples, copy) for copy in range(copies + 1)]
 
-    return iter(tqdm(workers.map_recordings(all_copies, sources), "Encoding", len(sources), unit="clip", disable=None))
+    clips = workers.map_recordings(all_copies, sources, shard)
+    return iter(tqdm(clips, "Encoding", len(sources), unit="clip", disable=None))
 
 
 class FeatureCache:
@@ -78,7 +83,9 @@ class FeatureCache:
         folder = folder or cached_assets_path("hf_emotion", "features", "pooled")
         self.path = folder / f"{name}.sqlite"
 
-    def features(self, sources: Sequence[AudioSource], copies: int = 0) -> Iterator[list[ClipFeatures] | AudioError]:
+    def features(
+        self, sources: Sequence[AudioSource], copies: int = 0, shard: bool = False
+    ) -> Iterator[list[ClipFeatures] | AudioError]:
         """For each source, the clip and its augmented copies; or the reason why it cannot be read."""
 
         def encode(samples: np.ndarray, copy: int) -> dict[str, Any]:
@@ -93,4 +100,4 @@ class FeatureCache:
             return ClipFeatures(arrays["features"], arrays["seconds"], bool(arrays["has_speech"]))
 
         with closing(ArrayStore(self.path)) as store, Workers(self._embedder, self._embedder.device) as workers:
-            yield from map_clips(workers, one_copy, sources, copies)
+            yield from map_clips(workers, one_copy, sources, copies, shard)

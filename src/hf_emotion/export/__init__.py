@@ -1,0 +1,1 @@
+"""Recognisers as ONNX files. It needs the extra `onnx`."""

@@ -1,0 +1,125 @@
+# mypy: ignore-errors
+"""`audio.voice_activity` and `audio.speech` as an ONNX graph, so that an exported model finds the speech itself.
+
+These functions are compiled by onnxscript and never run as Python. A test holds them to the pipeline's results.
+"""
+
+import numpy as np
+from onnxscript import FLOAT, INT64, script
+from onnxscript import opset20 as op
+from onnxscript.values import Opset
+
+from ..audio.reading import SAMPLING_RATE
+from ..audio.speech import (
+    EDGE_LEVEL,
+    MARGIN_FRAMES,
+    MAX_PAUSE_FRAMES,
+    MAX_WINDOW_FRAMES,
+    MIN_BURST_FRAMES,
+    MIN_SPEECH_FRAMES,
+    SPEECH_PROBABILITY,
+    SPLIT_FRAMES,
+)
+from ..audio.voice_activity import CONTEXT_SAMPLES, FRAME_SAMPLES, GAIN_FRAMES, TARGET_PEAK, pitch_lowering
+from ..models.speech_encoder.clip_encoder import MIN_PIECE_SAMPLES
+
+DOMAIN = "hf_emotion"
+parts = Opset(DOMAIN, 1)  # Silero and Score are filled in by the exporter
+
+GAIN_SPAN, GAIN_PADS = [2 * GAIN_FRAMES + 1], [GAIN_FRAMES] * 2
+LEFT, FRACTION = pitch_lowering(CONTEXT_SAMPLES + FRAME_SAMPLES)
+LEFT, RIGHT = LEFT.astype(np.int64), LEFT.astype(np.int64) + 1
+EARLIEST_SPLIT, LATEST_SPLIT = SPLIT_FRAMES
+RATE = float(SAMPLING_RATE)
+BLOCK_FRAMES = 2048  # about a minute, which bounds the memory that Silero takes
+
+
+@script(parts)
+def first_true(flags):
+    """The place of the first true flag, or the number of flags."""
+    return op.ArgMax(op.Concat(op.Cast(flags, to=INT64.dtype), op.Constant(value_ints=[1]), axis=0))
+
+
+@script(parts)
+def burst_starts(probabilities, shortest):
+    """The frames from which `shortest` frames in a row are speech."""
+    heard = op.Cast(probabilities > SPEECH_PROBABILITY, to=INT64.dtype)
+    counts = op.CumSum(op.Pad(heard, op.Concat(op.Constant(value_ints=[1]), shortest - 1, axis=0)), 0)
+    size = op.Shape(heard)
+    return op.Slice(counts, shortest, size + shortest) - op.Slice(counts, [0], size) == shortest
+
+
+@script(parts)
+def voice_activity(audio):
+    """The probability of speech in each frame of audio that holds whole frames."""
+    bodies = op.Reshape(audio, [-1, FRAME_SAMPLES])
+    contexts = op.Slice(op.Pad(bodies, [1, 0, -1, 0]), [-CONTEXT_SAMPLES], [FRAME_SAMPLES], [1])
+    frames = op.Concat(contexts, bodies, axis=1)
+    peaks = op.Reshape(op.ReduceMax(op.Abs(frames), [1]), [1, 1, -1])
+    level, _ = op.MaxPool(peaks, kernel_shape=GAIN_SPAN, pads=GAIN_PADS)
+    levelled = frames * (TARGET_PEAK / op.Max(op.Reshape(level, [-1, 1]), 1e-12))
+    hidden = op.ConstantOfShape([1, 1, 128])
+    cell = op.Identity(hidden)
+    low_hidden = op.Identity(hidden)
+    low_cell = op.Identity(hidden)
+    probabilities = op.ConstantOfShape([0])
+    for block in range(op.Squeeze((op.Shape(frames, end=1) + BLOCK_FRAMES - 1) / BLOCK_FRAMES)):
+        first = op.Reshape(block * BLOCK_FRAMES, [1])
+        plain = op.Slice(levelled, first, first + BLOCK_FRAMES)
+        fraction = op.Constant(value=FRACTION)
+        lowered = op.Gather(plain, op.Constant(value=LEFT), axis=1) * (1.0 - fraction)
+        lowered = lowered + op.Gather(plain, op.Constant(value=RIGHT), axis=1) * fraction
+        heard, hidden, cell = parts.Silero(plain, hidden, cell)
+        low, low_hidden, low_cell = parts.Silero(lowered, low_hidden, low_cell)
+        probabilities = op.Concat(probabilities, op.Reshape(op.Max(heard, low * low), [-1]), axis=0)
+    return probabilities
+
+
+@script(parts)
+def next_window(probabilities):
+    """The first and the end frame of the next window."""
+    bursts = op.Squeeze(op.NonZero(burst_starts(probabilities, op.Constant(value_ints=[MIN_BURST_FRAMES]))), [0])
+    steps = op.Slice(bursts, [1], op.Shape(bursts)) - op.Slice(bursts, [0], [-1])
+    last = op.Gather(bursts, first_true(steps >= MAX_PAUSE_FRAMES + MIN_BURST_FRAMES))
+    start = op.Max(op.Gather(bursts, [0]) - MARGIN_FRAMES, 0)
+    end = last + MIN_BURST_FRAMES + MARGIN_FRAMES
+    if end - start > MAX_WINDOW_FRAMES:
+        end = start + EARLIEST_SPLIT + op.ArgMin(op.Slice(probabilities, start + EARLIEST_SPLIT, start + LATEST_SPLIT))
+    else:
+        end = op.Identity(end)
+    return start, end
+
+
+@script(parts)
+def has_burst(probabilities, shortest):
+    return op.Squeeze(first_true(burst_starts(probabilities, shortest)) < op.Shape(probabilities))
+
+
+@script(parts)
+def recognize(waveform: FLOAT["samples"]) -> tuple[FLOAT["scores"], FLOAT]:  # noqa: F821
+    """The mean of `Score` over the windows, weighted by their length, and their seconds."""
+    sound = op.Slice(waveform, first_true(op.Abs(waveform) > 0.0), op.Shape(waveform))
+    missing = op.Max(op.Mod(-op.Shape(sound), FRAME_SAMPLES), FRAME_SAMPLES - op.Shape(sound))
+    probabilities = voice_activity(op.Pad(sound, op.Concat(op.Constant(value_ints=[0]), missing, axis=0)))
+    burst = op.Constant(value_ints=[MIN_BURST_FRAMES])
+    done = op.Constant(value_ints=[0])
+    sums = parts.NoScores()
+    seconds = op.Constant(value_float=0.0)
+    more = has_burst(probabilities, burst)
+    while more:
+        start, end = next_window(probabilities)
+        if has_burst(op.Slice(probabilities, start, end), op.Constant(value_ints=[MIN_SPEECH_FRAMES])):
+            window = op.Slice(sound, (done + start) * FRAME_SAMPLES, (done + end) * FRAME_SAMPLES)
+            loud = op.Squeeze(op.NonZero(op.Abs(window) >= EDGE_LEVEL * op.ReduceMax(op.Abs(window))), [0])
+            window = op.Slice(window, op.Gather(loud, [0]), op.Gather(loud, [-1]) + 1)
+            length = op.Cast(op.Size(window), to=FLOAT.dtype) / RATE
+            lacking = op.Max(MIN_PIECE_SAMPLES - op.Shape(window), 0)
+            sums = sums + length * parts.Score(op.Pad(window, op.Concat(op.Constant(value_ints=[0]), lacking, axis=0)))
+            seconds = seconds + length
+        else:
+            sums = op.Identity(sums)
+            seconds = op.Identity(seconds)
+        probabilities = op.Slice(probabilities, end, op.Shape(probabilities))
+        done = done + end
+        more = has_burst(probabilities, burst)
+    return sums / op.Max(seconds, 1e-12), seconds

@@ -1,0 +1,1 @@
+"""Pushing to the Hugging Face Hub, with a card that is filled from the run."""

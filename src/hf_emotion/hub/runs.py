@@ -1,0 +1,51 @@
+"""What a model remembers of its training, in `config.training_run`. It names no file and no speaker."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+METRICS = {
+    "uar": "UAR",
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro F1",
+    "valence_ccc": "Valence CCC",
+    "arousal_ccc": "Arousal CCC",
+    "dominance_ccc": "Dominance CCC",
+    "wer": "Word error rate",
+    "emotion_similarity": "Emotion similarity",
+    "loss": "Loss",
+    "rewards/accuracies": "Preference accuracy",
+}
+
+
+def record_training(model: Any, corpora: Sequence[Mapping[str, Any]], step: str) -> None:
+    """Add a stage of training. Earlier corpora stay, since their licences still bind the weights."""
+    run = training_run(model)
+    model.config.training_run = {
+        "corpora": run["corpora"] + [dict(corpus) for corpus in corpora if corpus not in run["corpora"]],
+        "steps": run["steps"] + [step] * (step not in run["steps"][-1:]),
+    }
+
+
+def record_scores(model: Any, scores: Mapping[str, Any], split: str, protocol: str) -> None:
+    """Keep the scores that a card shows. They hold for the present weights only."""
+    values = {name: round(scores[name], 4) for name in METRICS if scores.get(name) is not None}
+    test = {"scores": values, "split": split, "protocol": protocol, "weights": weights_digest(model)}
+    model.config.training_run = training_run(model) | {"test": test}
+
+
+def training_run(model: Any) -> dict[str, Any]:
+    return {"corpora": [], "steps": []} | (getattr(model.config, "training_run", None) or {})
+
+
+def current_test(model: Any) -> dict[str, Any] | None:
+    """The recorded test, unless the model has been trained since."""
+    test = training_run(model).get("test")
+    return test if test and test["scores"] and test["weights"] == weights_digest(model) else None
+
+
+def weights_digest(model: Any) -> str:
+    digest = hashlib.sha256()
+    for _, weight in sorted(model.state_dict().items()):
+        digest.update(weight.float().cpu().contiguous().numpy())
+    return digest.hexdigest()[:32]

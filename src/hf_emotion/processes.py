@@ -1,0 +1,67 @@
+"""Dividing work among the processes of `accelerate launch` or `torchrun`."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from itertools import islice
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+ROUND_ITEMS = 256  # a process does this many before the results are exchanged
+PATIENCE = timedelta(days=1)  # one process's round may hold hours of audio
+
+T = TypeVar("T")
+
+
+def join_processes() -> Any:
+    """Call this first in a script: on a CPU, each process would otherwise work alone. Returns their `PartialState`."""
+    import joblib
+    from accelerate import PartialState
+
+    state = PartialState(cpu=not torch.accelerator.is_available())
+    # `accelerate launch` leaves a process one thread unless it is told otherwise, even where the CPU does all the work.
+    launched = "ACCELERATE_MIXED_PRECISION" in os.environ and os.environ.get("OMP_NUM_THREADS") == "1"
+    if launched and state.device.type == "cpu" and state.num_processes == 1:
+        torch.set_num_threads(joblib.cpu_count())
+    return state
+
+
+def is_launched() -> bool:
+    """Whether a launcher started this process."""
+    return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_RANK" in os.environ
+
+
+def is_joined() -> bool:
+    return distributed.is_available() and distributed.is_initialized()
+
+
+def is_main_process() -> bool:
+    return not is_joined() or distributed.get_rank() == 0
+
+
+def map_shared(work: Callable[[list[int]], Iterable[T]], count: int, shard: bool = True) -> Iterator[T]:
+    """The results of items 0 to `count` - 1, in order. `work` gives one for each number that it is passed.
+
+    With `shard`, every joined process has to make this call. Each item is done by one, and all get every result.
+    """
+    if not (shard and is_joined()):
+        yield from work(list(range(count)))
+        return
+    world, group = distributed.get_world_size(), distributed.new_group(backend="gloo", timeout=PATIENCE)
+    mine = iter(work(list(range(distributed.get_rank(), count, world))))
+    for start in range(0, count, world * ROUND_ITEMS):
+        try:
+            results: Sequence[T] | Exception = list(islice(mine, ROUND_ITEMS))
+        except (OSError, ValueError) as error:  # the others must hear of it, or they would wait
+            results = error
+        shares: list[Any] = [None] * world
+        distributed.all_gather_object(shares, (count, results), group)
+        if len({counted for counted, _ in shares}) > 1:
+            raise ValueError("The processes found different numbers of recordings. Give each the same files.")
+        if errors := [share for _, share in shares if isinstance(share, Exception)]:
+            raise errors[0]
+        yield from (shares[item % world][1][item // world] for item in range(min(world * ROUND_ITEMS, count - start)))
+    next(mine, None)  # lets `work` finish
+    distributed.destroy_process_group(group)

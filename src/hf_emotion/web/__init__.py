@@ -1,0 +1,1 @@
+"""The web page, on Gradio. It needs the extra `serve`."""
