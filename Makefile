@@ -1,16 +1,17 @@
 PYTHON ?= python3
 AUDIO ?= examples/sample.flac
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 # The path reaches the shell as a variable, so that no character in it is read as syntax.
 unexport AUDIO
 export DEMO_AUDIO := $(value AUDIO)
 
 .PHONY: demo test lint setup
-setup: .venv/installed
+setup: $(VENV)/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
 
@@ -21,6 +22,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

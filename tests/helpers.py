@@ -84,3 +84,25 @@ def token_clips(sentences=("Say one.", "Say seventeen.")):
         clip = {"id": str(len(clips)), "speaker": speaker, "text": text, "sentence": text, "emotion": emotion}
         clips.append(clip | {"split": "train", "speech_ids": rng.integers(16, size=2 * rng.integers(2, 8)).tolist()})
     return clips
+
+
+def tiny_bcnn(size="small", variant="multi-head", labels=("angry", "happy", "sad"), **options):
+    """An untrained network, with statistics from the sample clip."""
+    torch.manual_seed(0)
+    config = hf_emotion.BcnnConfig.from_preset(size, variant, id2label=dict(enumerate(labels)), **options)
+    extractor = hf_emotion.BcnnFeatureExtractor().fit(hf_emotion.read_audio(SAMPLE)[:32_000], RATE)
+    model = hf_emotion.BcnnForAudioClassification(config, extractor)
+    for _ in range(1 if size == "paper" else 20):  # moves the batch norms to where the signal passes
+        model(torch.randn(2, 40, 40, 3))
+    return model.eval()
+
+
+def listening_folders(parent, speech, clips):
+    """Three systems' takes, at different levels and in different formats."""
+    for gain, (name, suffix, codec) in enumerate(
+        [("ours", "wav", "pcm_s16le"), ("theirs", "wav", "pcm_s16le"), ("human", "flac", "flac")], 1
+    ):
+        (parent / name).mkdir()
+        for clip in range(clips):
+            write_audio(parent / name / f"{clip}.{suffix}", speech[4_000 * (clip + gain) :][:24_000] / gain**2, codec)
+    return [parent / name for name in ("ours", "theirs", "human")]

@@ -1,22 +1,16 @@
 """Emotional speech for the Hugging Face ecosystem. Importing this registers its Auto classes and pipelines."""
 
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
-from transformers import (
-    AutoConfig,
-    AutoFeatureExtractor,
-    AutoModel,
-    AutoModelForAudioClassification,
-    AutoModelForTextToWaveform,
-    AutoProcessor,
-)
-from transformers.pipelines import PIPELINE_REGISTRY
+from .memory import paused_collection
+
+with paused_collection():
+    from .registration import DEFAULT_RECOGNIZER, DEFAULT_SEARCH_MODEL, DEFAULT_SYNTHESIZER
 
 from .audio.reading import AudioError, read_audio
 from .hub.pushing import push_to_hub
-from .models.auto import SYNTHESIZERS, load_synthesizer
+from .models.auto import load_synthesizer
 from .models.bcnn.configuration_bcnn import BcnnConfig
 from .models.bcnn.modeling_bcnn import BcnnForAudioClassification
 from .models.bcnn.processing_bcnn import BcnnFeatureExtractor
@@ -39,9 +33,6 @@ from .pipelines.synthesis import EmotionalTextToSpeechPipeline
 
 __version__ = "0.1.0"
 
-DEFAULT_RECOGNIZER = str(Path(__file__).parent / "pretrained" / "recognizer")
-DEFAULT_SEARCH_MODEL = str(Path(__file__).parent / "pretrained" / "search")
-DEFAULT_SYNTHESIZER = "FunAudioLLM/CosyVoice-300M-Instruct"
 
 # These need datasets, evaluate, TRL, PEFT or matplotlib, so they load when first used.
 _LAZY = {
@@ -116,39 +107,3 @@ def __getattr__(name: str) -> Any:
         if (extra := _EXTRAS.get(error.name)) is None:
             raise
         raise ModuleNotFoundError(f"This needs {error.name}. Install hf-emotion with its extra [{extra}].") from error
-
-
-for _recognizer, _extractor in (
-    (EmotionEncoderForAudioClassification, EmotionEncoderFeatureExtractor),
-    (BcnnForAudioClassification, BcnnFeatureExtractor),
-):
-    AutoConfig.register(_recognizer.config_class.model_type, _recognizer.config_class)
-    AutoFeatureExtractor.register(_recognizer.config_class, _extractor)
-    AutoModelForAudioClassification.register(_recognizer.config_class, _recognizer)
-AutoConfig.register(EmotionRankClapConfig.model_type, EmotionRankClapConfig)
-AutoProcessor.register(EmotionRankClapConfig, EmotionRankClapProcessor)
-AutoModel.register(EmotionRankClapConfig, EmotionRankClapModel)
-for _model in SYNTHESIZERS.values():
-    AutoConfig.register(_model.config_class.model_type, _model.config_class)
-    AutoProcessor.register(_model.config_class, _model.processor_class)
-    AutoModelForTextToWaveform.register(_model.config_class, _model)
-PIPELINE_REGISTRY.register_pipeline(
-    "emotional-text-to-speech", EmotionalTextToSpeechPipeline, pt_model=AutoModelForTextToWaveform, type="text"
-)
-PIPELINE_REGISTRY.register_pipeline(
-    "speech-emotion-recognition",
-    SpeechEmotionRecognitionPipeline,
-    pt_model=AutoModelForAudioClassification,
-    default={"model": (DEFAULT_RECOGNIZER, "main")},
-    type="audio",
-)
-PIPELINE_REGISTRY.register_pipeline(
-    "speech-emotion-search",
-    SpeechEmotionSearchPipeline,
-    pt_model=AutoModel,
-    default={"model": (DEFAULT_SEARCH_MODEL, "main")},
-    type="multimodal",
-)
-# With this mark, a saved pipeline would copy our source beside the weights and ask for trust_remote_code.
-for _pipeline in (SpeechEmotionRecognitionPipeline, SpeechEmotionSearchPipeline, EmotionalTextToSpeechPipeline):
-    del _pipeline._registered_impl

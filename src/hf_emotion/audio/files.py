@@ -18,5 +18,7 @@ def audio_files(folder: Path) -> list[Path]:
     for parent, folders, names in os.walk(folder, followlinks=True):
         visited.add(Path(parent).resolve())
         folders[:] = [name for name in folders if name[0] != "." and Path(parent, name).resolve() not in visited]
-        found += [Path(parent, name) for name in names if name[0] != "."]
-    return sorted(path for path in found if path.suffix.lower() in AUDIO_SUFFIXES)
+        parts = Path(parent).parts
+        wanted = (name for name in names if name[0] != "." and name[name.rfind(".") :].lower() in AUDIO_SUFFIXES)
+        found += [(*parts, name) for name in wanted]
+    return [Path(*parts) for parts in sorted(found)]  # tuples sort as paths do, and far faster

@@ -1,15 +1,15 @@
 """The `hf-emotion` command: one module per subcommand, each with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from transformers.utils import logging
-
 from .. import __version__
+from ..models.loading import without_bars
 from ..processes import is_launched, join_processes
 from . import crossval, evaluate, export, predict, search, serve, speak, train
 from .arguments import apply_config
@@ -30,6 +30,8 @@ INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Return the exit status: 0, or 1 if anything was refused or skipped."""
+    if argv is None:
+        gc.freeze()  # or the collector goes through every imported object, now and at the exit
     parser = argparse.ArgumentParser(prog="hf-emotion", description="Recognise, search for and speak emotion.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -40,14 +42,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     args, unknown = parser.parse_known_args(argv)
     if unknown:
         commands.choices[args.command].error(f"unknown arguments: {' '.join(unknown)}")
-    logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))  # "Loading weights"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may lie outside the terminal's encoding
     try:
         if getattr(args, "config", None):
             apply_config(commands.choices[args.command], args)
             args = parser.parse_args(argv)
-        return _run_launched(args) if is_launched() else COMMANDS[args.command].run(args)
+        with without_bars():
+            return _run_launched(args) if is_launched() else COMMANDS[args.command].run(args)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 1

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 import torch
 import yaml
@@ -47,7 +47,9 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
     for field in fields(Recipe):
         text = field.metadata["help"] + ("" if field.default is None else " (default: %(default)s)")
         flag = "--" + field.name.replace("_", "-")
-        parser.add_argument(flag, default=field.default, help=text, **_NUMBERS.get(field.type, {}))
+        parser.add_argument(
+            flag, default=field.default, help=text, **_NUMBERS.get(get_type_hints(Recipe)[field.name], {})
+        )
 
 
 def apply_config(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:

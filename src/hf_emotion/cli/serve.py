@@ -43,5 +43,5 @@ def run(args: argparse.Namespace) -> int:
     if test and (scores := hf_emotion.listening_scores(test.path)):
         from ..evaluation.listening import listening_table
 
-        print_json({"listening_test": scores}) if args.json else print_table(*listening_table(scores))
+        print_json({"listening_test": scores}) if args.json else print_table(*listening_table(scores, test.folders))
     return 0

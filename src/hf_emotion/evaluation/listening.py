@@ -118,13 +118,14 @@ def listening_scores(answers: str | os.PathLike[str]) -> list[dict[str, Any]]:
     return scores
 
 
-def listening_table(scores: list[dict[str, Any]]) -> tuple[list[str], list[list[str]]]:
+def listening_table(scores: list[dict[str, Any]], folders: dict[str, Path]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows of `listening_scores`, for a person."""
     titles, rows = {"mos": "MOS", "emotion_mos": "Emotion MOS", "ab": "AB preference"}, []
     for score in scores:
         style = ".0%" if score["measure"] == "ab" else ".2f"
         mean, *ends = (format(value, style) for value in (score["mean"], *(score["interval"] or ())))
-        rows.append([titles[score["measure"]], score["system"], mean, " to ".join(ends), str(score["answers"])])
+        system = score["system"] + (f": {folders[score['system']].name}" if score["system"] in folders else "")
+        rows.append([titles[score["measure"]], system, mean, " to ".join(ends), str(score["answers"])])
     return ["measure", "system", "mean", "95% interval", "answers"], rows
 
 

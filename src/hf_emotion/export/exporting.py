@@ -6,11 +6,13 @@ import logging
 import os
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnx.inliner
 import onnx.version_converter
+import onnxscript.optimizer
 import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
@@ -36,6 +38,21 @@ class _WindowScores(nn.Module):
     def forward(self, window: Tensor) -> Tensor:
         logits, ratings = self.model.heads(self.model.encoder.pool([window]))
         return torch.cat([logits.softmax(-1), *[ratings.clamp(0, 1)] * bool(self.model.config.ratings)], dim=1)[0]
+
+
+class _Lstm(nn.Module):
+    """ONNX's own operator. Tracing `nn.LSTM` for any length takes a minute."""
+
+    def __init__(self, lstm: nn.LSTM) -> None:
+        super().__init__()
+        self.cells = lstm.hidden_size
+        # PyTorch orders the gates input, forget, cell, output; ONNX input, output, forget, cell.
+        inputs, states, *biases = (w.unflatten(0, (4, -1))[[0, 3, 1, 2]].flatten(0, 1) for w in lstm.parameters())
+        self.weights = nn.ParameterList(weight[None] for weight in (inputs, states, torch.cat(biases)))
+
+    def forward(self, frames: Tensor) -> tuple[Tensor]:
+        options: dict[str, Any] = {"dtype": frames.dtype, "shape": (frames.shape[0], 1, 1, self.cells)}
+        return (torch.onnx.ops.symbolic("LSTM", (frames, *self.weights), {"hidden_size": self.cells}, **options)[:, 0],)
 
 
 def export_onnx(model: Recognizer, path: str | os.PathLike[str], overwrite: bool = False) -> None:
@@ -65,6 +82,9 @@ def export_onnx(model: Recognizer, path: str | os.PathLike[str], overwrite: bool
 def _trace(model: Recognizer) -> onnx.ModelProto:
     scorer = _WindowScores(copy.deepcopy(model).to("cpu", torch.float32)).eval().requires_grad_(False)
     scorer(example := torch.randn(2 * SAMPLING_RATE, generator=torch.Generator().manual_seed(0)))  # fills the caches
+    for name, module in list(scorer.named_modules()):
+        if isinstance(module, nn.LSTM):
+            scorer.set_submodule(name, _Lstm(module))
     samples = {0: torch.export.Dim.DYNAMIC(min=MIN_PIECE_SAMPLES, max=MAX_PIECE_SAMPLES)}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that are not installed
     with warnings.catch_warnings(action="ignore"):
@@ -83,7 +103,7 @@ def _assemble(scorer: onnx.ModelProto, scores: int) -> onnx.ModelProto:
         nodes = [helper.make_node("Constant", [], [weight.name], value=weight) for weight in part.graph.initializer]
         ends = ([value.name for value in values] for values in (part.graph.input, part.graph.output))
         whole.functions.append(helper.make_function(graph.DOMAIN, name, *ends, [*nodes, *part.graph.node], imports))
-    whole = onnx.inliner.inline_local_functions(whole)
+    whole = onnxscript.optimizer.optimize(onnx.inliner.inline_local_functions(whole))
     _drop_notes(whole.graph)
     del whole.opset_import[:]
     whole.opset_import.append(imports[0])

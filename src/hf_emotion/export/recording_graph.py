@@ -2,6 +2,7 @@
 """`audio.voice_activity` and `audio.speech` as an ONNX graph, so that an exported model finds the speech itself.
 
 These functions are compiled by onnxscript and never run as Python. A test holds them to the pipeline's results.
+A loop carries four variables at most: onnxscript 0.7 mixes up the order of more.
 """
 
 import numpy as np
@@ -26,6 +27,8 @@ from ..models.speech_encoder.clip_encoder import MIN_PIECE_SAMPLES
 DOMAIN = "hf_emotion"
 parts = Opset(DOMAIN, 1)  # Silero and Score are filled in by the exporter
 
+# onnxscript takes a name in a list only from out here.
+FRAMES_SHAPE, CONTEXT_START, CONTEXT_END = [-1, FRAME_SAMPLES], [-CONTEXT_SAMPLES], [FRAME_SAMPLES]
 GAIN_SPAN, GAIN_PADS = [2 * GAIN_FRAMES + 1], [GAIN_FRAMES] * 2
 LEFT, FRACTION = pitch_lowering(CONTEXT_SAMPLES + FRAME_SAMPLES)
 LEFT, RIGHT = LEFT.astype(np.int64), LEFT.astype(np.int64) + 1
@@ -41,9 +44,9 @@ def first_true(flags):
 
 
 @script(parts)
-def burst_starts(probabilities, shortest):
+def burst_starts(activity, shortest):
     """The frames from which `shortest` frames in a row are speech."""
-    heard = op.Cast(probabilities > SPEECH_PROBABILITY, to=INT64.dtype)
+    heard = op.Cast(activity > SPEECH_PROBABILITY, to=INT64.dtype)
     counts = op.CumSum(op.Pad(heard, op.Concat(op.Constant(value_ints=[1]), shortest - 1, axis=0)), 0)
     size = op.Shape(heard)
     return op.Slice(counts, shortest, size + shortest) - op.Slice(counts, [0], size) == shortest
@@ -52,47 +55,46 @@ def burst_starts(probabilities, shortest):
 @script(parts)
 def voice_activity(audio):
     """The probability of speech in each frame of audio that holds whole frames."""
-    bodies = op.Reshape(audio, [-1, FRAME_SAMPLES])
-    contexts = op.Slice(op.Pad(bodies, [1, 0, -1, 0]), [-CONTEXT_SAMPLES], [FRAME_SAMPLES], [1])
+    bodies = op.Reshape(audio, FRAMES_SHAPE)
+    contexts = op.Slice(op.Pad(bodies, [1, 0, -1, 0]), CONTEXT_START, CONTEXT_END, [1])
     frames = op.Concat(contexts, bodies, axis=1)
     peaks = op.Reshape(op.ReduceMax(op.Abs(frames), [1]), [1, 1, -1])
     level, _ = op.MaxPool(peaks, kernel_shape=GAIN_SPAN, pads=GAIN_PADS)
     levelled = frames * (TARGET_PEAK / op.Max(op.Reshape(level, [-1, 1]), 1e-12))
-    hidden = op.ConstantOfShape([1, 1, 128])
-    cell = op.Identity(hidden)
-    low_hidden = op.Identity(hidden)
-    low_cell = op.Identity(hidden)
-    probabilities = op.ConstantOfShape([0])
+    memory = op.ConstantOfShape([4, 1, 128])
+    activity = op.ConstantOfShape([0])
     for block in range(op.Squeeze((op.Shape(frames, end=1) + BLOCK_FRAMES - 1) / BLOCK_FRAMES)):
         first = op.Reshape(block * BLOCK_FRAMES, [1])
         plain = op.Slice(levelled, first, first + BLOCK_FRAMES)
         fraction = op.Constant(value=FRACTION)
         lowered = op.Gather(plain, op.Constant(value=LEFT), axis=1) * (1.0 - fraction)
         lowered = lowered + op.Gather(plain, op.Constant(value=RIGHT), axis=1) * fraction
+        hidden, cell, low_hidden, low_cell = op.Split(memory, num_outputs=4)
         heard, hidden, cell = parts.Silero(plain, hidden, cell)
         low, low_hidden, low_cell = parts.Silero(lowered, low_hidden, low_cell)
-        probabilities = op.Concat(probabilities, op.Reshape(op.Max(heard, low * low), [-1]), axis=0)
-    return probabilities
+        memory = op.Concat(hidden, cell, low_hidden, low_cell, axis=0)
+        activity = op.Concat(activity, op.Reshape(op.Max(heard, low * low), [-1]), axis=0)
+    return activity
 
 
 @script(parts)
-def next_window(probabilities):
+def next_window(activity):
     """The first and the end frame of the next window."""
-    bursts = op.Squeeze(op.NonZero(burst_starts(probabilities, op.Constant(value_ints=[MIN_BURST_FRAMES]))), [0])
+    bursts = op.Squeeze(op.NonZero(burst_starts(activity, op.Constant(value_ints=[MIN_BURST_FRAMES]))), [0])
     steps = op.Slice(bursts, [1], op.Shape(bursts)) - op.Slice(bursts, [0], [-1])
     last = op.Gather(bursts, first_true(steps >= MAX_PAUSE_FRAMES + MIN_BURST_FRAMES))
     start = op.Max(op.Gather(bursts, [0]) - MARGIN_FRAMES, 0)
     end = last + MIN_BURST_FRAMES + MARGIN_FRAMES
     if end - start > MAX_WINDOW_FRAMES:
-        end = start + EARLIEST_SPLIT + op.ArgMin(op.Slice(probabilities, start + EARLIEST_SPLIT, start + LATEST_SPLIT))
+        end = start + EARLIEST_SPLIT + op.ArgMin(op.Slice(activity, start + EARLIEST_SPLIT, start + LATEST_SPLIT))
     else:
         end = op.Identity(end)
     return start, end
 
 
 @script(parts)
-def has_burst(probabilities, shortest):
-    return op.Squeeze(first_true(burst_starts(probabilities, shortest)) < op.Shape(probabilities))
+def has_burst(activity, shortest):
+    return op.Squeeze(first_true(burst_starts(activity, shortest)) < op.Shape(activity))
 
 
 @script(parts)
@@ -100,15 +102,16 @@ def recognize(waveform: FLOAT["samples"]) -> tuple[FLOAT["scores"], FLOAT]:  # n
     """The mean of `Score` over the windows, weighted by their length, and their seconds."""
     sound = op.Slice(waveform, first_true(op.Abs(waveform) > 0.0), op.Shape(waveform))
     missing = op.Max(op.Mod(-op.Shape(sound), FRAME_SAMPLES), FRAME_SAMPLES - op.Shape(sound))
-    probabilities = voice_activity(op.Pad(sound, op.Concat(op.Constant(value_ints=[0]), missing, axis=0)))
+    whole = voice_activity(op.Pad(sound, op.Concat(op.Constant(value_ints=[0]), missing, axis=0)))
     burst = op.Constant(value_ints=[MIN_BURST_FRAMES])
     done = op.Constant(value_ints=[0])
     sums = parts.NoScores()
     seconds = op.Constant(value_float=0.0)
-    more = has_burst(probabilities, burst)
+    more = has_burst(whole, burst)
     while more:
-        start, end = next_window(probabilities)
-        if has_burst(op.Slice(probabilities, start, end), op.Constant(value_ints=[MIN_SPEECH_FRAMES])):
+        activity = op.Slice(whole, done, op.Shape(whole))
+        start, end = next_window(activity)
+        if has_burst(op.Slice(activity, start, end), op.Constant(value_ints=[MIN_SPEECH_FRAMES])):
             window = op.Slice(sound, (done + start) * FRAME_SAMPLES, (done + end) * FRAME_SAMPLES)
             loud = op.Squeeze(op.NonZero(op.Abs(window) >= EDGE_LEVEL * op.ReduceMax(op.Abs(window))), [0])
             window = op.Slice(window, op.Gather(loud, [0]), op.Gather(loud, [-1]) + 1)
@@ -119,7 +122,6 @@ def recognize(waveform: FLOAT["samples"]) -> tuple[FLOAT["scores"], FLOAT]:  # n
         else:
             sums = op.Identity(sums)
             seconds = op.Identity(seconds)
-        probabilities = op.Slice(probabilities, end, op.Shape(probabilities))
         done = done + end
-        more = has_burst(probabilities, burst)
+        more = has_burst(op.Slice(whole, done, op.Shape(whole)), burst)
     return sums / op.Max(seconds, 1e-12), seconds

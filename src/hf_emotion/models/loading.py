@@ -96,6 +96,16 @@ def hash_weights(salt: object, *modules: nn.Module) -> str:
 
 
 @contextmanager
+def without_bars() -> Iterator[None]:
+    """transformers draws one for each model that it loads or saves."""
+    earlier = logging.set_tqdm_hook(lambda bar, args, kwargs: bar(*args, **kwargs | {"disable": True}))
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(earlier)
+
+
+@contextmanager
 def quiet_loading() -> Iterator[None]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, ClassVar
 
+from safetensors import SafetensorError
 from transformers import PreTrainedModel
 
 from ..hub.pushing import ADAPTER_CONFIG, Pushable
@@ -29,7 +30,12 @@ class WholeModel(Pushable, PreTrainedModel):
         if source.find(ADAPTER_CONFIG):
             model, report = cls._from_adapter(source, *args, **kwargs)
         else:
-            model, report = super().from_pretrained(source.name, *args, output_loading_info=True, **kwargs)
+            try:
+                model, report = super().from_pretrained(source.name, *args, output_loading_info=True, **kwargs)
+            except SafetensorError as error:
+                raise OSError(
+                    f"The weights of {name} cannot be read ({error}). Download or save them again."
+                ) from error
             require_all_weights(name, report)
             model._complete(source)
         return (model, report) if wants_report else model

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 from ..audio.files import AUDIO_SUFFIXES
 from ..audio.reading import AudioError, AudioSource, source_path
 from ..audio.recording import Recording
+from ..memory import paused_collection
 from ..models.loading import hash_weights
 from ..models.rank_clap.modeling_rank_clap import EmotionRankClapModel
 from ..models.speech_encoder.embedder import Embedder, resolve_precision
@@ -150,8 +151,9 @@ class SpeechEmotionSearchPipeline(ModelPipeline):
                 store.put(stamp, windows)
             return windows
 
-        stamps = [stamp_of(_file_of(source)) for source in sources]
-        found: list[Any] = [(windows, False) for windows in store.get(stamps)]
+        with paused_collection():
+            stamps = [stamp_of(_file_of(source)) for source in sources]
+            found: list[Any] = [(windows, False) for windows in store.get(stamps)]
         if new := [number for number, (windows, _) in enumerate(found) if windows is None]:
             with self._workers(batch_size) as workers:
                 embedded = tqdm(

@@ -14,10 +14,10 @@ TUNINGS: dict[str, dict[str, Any]] = {
     "lora": {"epochs": 3, "batch_size": 8, "learning_rate": 2e-4},
     "full": {"epochs": 3, "batch_size": 8, "learning_rate": 1e-5},
 }
-PERTURBATIONS = ("crop", "stretch", "warp", "tilt", "mask")
+PERTURBATIONS = ("crop", "stretch", "warp", "mask", "tilt")
 DECAYS = ("cosine", "exponential")
 PRESETS: dict[str, dict[str, Any]] = {
-    "small": {"epochs": 40, "batch_size": 16, "learning_rate": 3e-3, "decay": "cosine", "perturb": PERTURBATIONS},
+    "small": {"epochs": 30, "batch_size": 16, "learning_rate": 6e-3, "decay": "cosine", "perturb": PERTURBATIONS[:4]},
     "paper": {"epochs": 500, "batch_size": 40, "learning_rate": 1e-4, "decay": "exponential", "perturb": ()},
 }
 

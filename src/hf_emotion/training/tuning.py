@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainingArguments
 
+from ..models.loading import without_bars
 from .outputs import last_checkpoint
 from .ridge import best_scale
 
@@ -48,7 +49,8 @@ def train_quietly(trainer: Trainer) -> None:
         trainer.remove_callback(callback)
     if sys.stderr.isatty():
         trainer.add_callback(_Progress)
-    trainer.train(resume_from_checkpoint=last_checkpoint(trainer.args.output_dir))
+    with without_bars():
+        trainer.train(resume_from_checkpoint=last_checkpoint(trainer.args.output_dir))
 
 
 def calibrate(trainer: Trainer) -> Any:

@@ -28,7 +28,12 @@ def shows_errors(handler: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def player(label: str, **options: Any) -> gr.Audio:
-    return gr.Audio(label=label, interactive=False, **options)
+    return gr.Audio(label=label, interactive=False, **{"buttons": ["download"]} | options)
+
+
+def recorder(label: str, **options: Any) -> gr.Audio:
+    """It gives a path, which our own reader decodes."""
+    return gr.Audio(label=label, type="filepath", editable=False, buttons=["download"], **options)
 
 
 def as_pcm(samples: np.ndarray, rate: int) -> tuple[int, np.ndarray]:

@@ -25,7 +25,7 @@ def listening_tab(test: ListeningTest) -> None:
         trials = test.remaining(listener)
         shown = {welcome: gr.update(visible=False), asking: gr.update(visible=bool(trials))}
         if not trials:  # the scores come last, as they would give the systems away
-            rows = listening_table(listening_scores(test.path))[1]
+            rows = listening_table(listening_scores(test.path), test.folders)[1]
             return shown | {results: gr.update(value=rows, visible=True), current: None}
         question, titles, words = WORDING[trials[0].measure]
         shown |= {each: gr.update(value=None, visible=False) for each in players}
@@ -53,7 +53,7 @@ def listening_tab(test: ListeningTest) -> None:
             players = [player("", buttons=[]) for _ in range(2)]
         choice = gr.Radio([])
         button = gr.Button("Save and go on", variant="primary")
-    results = gr.Dataframe(headers=listening_table([])[0], label="Thank you. All answers so far", visible=False)
+    results = gr.Dataframe(headers=listening_table([], {})[0], label="Thank you. All answers so far", visible=False)
     outputs = [welcome, asking, *players, choice, results, current]
     name.submit(show, name, outputs, api_visibility="private")
     button.click(save, [current, choice], outputs, api_visibility="private")

@@ -8,7 +8,7 @@ from PIL import Image
 
 from ..evaluation.plots import plot_timeline
 from ..pipelines.recognition import SpeechEmotionRecognitionPipeline
-from .common import ONE_AT_A_TIME, shows_errors
+from .common import ONE_AT_A_TIME, recorder, shows_errors
 
 
 def recognising_tab(recognizer: SpeechEmotionRecognitionPipeline) -> None:
@@ -27,8 +27,8 @@ def recognising_tab(recognizer: SpeechEmotionRecognitionPipeline) -> None:
         return result["scores"], *(gr.update(value=value, visible=True) for value in (Image.open(picture), rows))
 
     with gr.Row():
-        recording = gr.Audio(sources=["upload", "microphone"], type="filepath", label="Recording", editable=False)
+        recording = recorder("Recording")
         scores = gr.Label(label="The whole recording", elem_id="scores")
-    timeline = gr.Image(show_label=False, format="png", buttons=["download"], visible=False, elem_id="timeline")
+    timeline = gr.Image(show_label=False, format="png", buttons=[], visible=False, elem_id="timeline")
     segments = gr.Dataframe(headers=["start (s)", "end (s)", "emotion", "probability"], visible=False)
     recording.change(recognise, recording, [scores, timeline, segments], api_name="recognise", **ONE_AT_A_TIME)

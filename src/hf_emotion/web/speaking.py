@@ -5,7 +5,7 @@ from typing import Any
 import gradio as gr
 
 from ..pipelines.synthesis import EmotionalTextToSpeechPipeline
-from .common import ONE_AT_A_TIME, as_pcm, player, shows_errors
+from .common import ONE_AT_A_TIME, as_pcm, player, recorder, shows_errors
 
 MAX_CHARACTERS = 500
 UNTUNED_EMOTIONS = ("angry", "happy", "neutral", "sad", "surprised")
@@ -27,7 +27,7 @@ def speaking_tab(speak: EmotionalTextToSpeechPipeline) -> None:
         text = gr.Textbox(label="Text", max_length=MAX_CHARACTERS, submit_btn="Speak", scale=3)
         speaker = gr.Dropdown(speakers, label="Speaker", visible=bool(speakers))
     consent = "Or a clip of a voice, with its owner's consent"
-    voice = gr.Audio(type="filepath", label=consent, visible=processor.clones_voices, editable=False)
+    voice = recorder(consent, visible=processor.clones_voices)
     with gr.Row():
         players = [player(emotion, min_width=400) for emotion in emotions]
     text.submit(say, [text, speaker, voice], players, api_name="speak", **ONE_AT_A_TIME)

@@ -19,6 +19,7 @@ FRAME_SAMPLES, HOP_SAMPLES, FFT_SAMPLES = 400, 160, 512
 PREEMPHASIS = 0.97
 POWER_FLOOR = 1e-5  # about 50 dB below a levelled clip's speech
 MAX_CLIP_SECONDS = 300
+_WINDOW = torch.hamming_window(FRAME_SAMPLES, periodic=False)
 
 
 @cache
@@ -76,7 +77,7 @@ class BcnnFeatureExtractor(Pushable, SequenceFeatureExtractor):
     def log_mel(self, clip: Tensor) -> Tensor:
         """(frames, bands) of samples at 16 kHz, whatever their level."""
         with torch.autocast(clip.device.type, enabled=False):
-            window = torch.hamming_window(FRAME_SAMPLES, periodic=False, device=clip.device)
+            window = _WINDOW.to(clip.device)
             power = power_spectrum(preemphasis(level(clip), PREEMPHASIS), window, FFT_SAMPLES, HOP_SAMPLES)
             return (power.T @ _mel_filters(self.feature_size).to(clip.device) + POWER_FLOOR).log()
 

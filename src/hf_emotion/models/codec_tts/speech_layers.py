@@ -69,8 +69,9 @@ class SpeechHead(nn.Module):
             hidden = hidden + said + self.slots.weight[slot]
             hidden = self.norm(hidden + self.network(hidden))
         # With a code's squared length beside it, a query can express a Gaussian around any point.
-        power = vectors[slot].square().mean(1, keepdim=True)
-        keys = torch.cat([vectors[slot] * power.mean().rsqrt(), power / power.mean() - 1], dim=1)
-        queries = self.queries[slot](hidden) * (SHARPNESS / keys.shape[1] ** 0.5)
-        logits = nn.functional.linear(queries, keys, self.priors.weight[slot])
+        size = vectors.shape[-1]
+        power = torch.linalg.vector_norm(vectors[slot], dim=1).square() / size
+        queries = self.queries[slot](hidden) * (SHARPNESS / (size + 1) ** 0.5)
+        logits = nn.functional.linear(queries[:, :-1] * power.mean().rsqrt(), vectors[slot], self.priors.weight[slot])
+        logits = logits + queries[:, -1:] * (power / power.mean() - 1)
         return logits if slot else torch.cat([logits, self.stop(hidden)], dim=1)

@@ -1,0 +1,64 @@
+"""Importing this tells transformers about our Auto classes and pipelines."""
+
+from pathlib import Path
+
+from transformers import (
+    AutoConfig,
+    AutoFeatureExtractor,
+    AutoModel,
+    AutoModelForAudioClassification,
+    AutoModelForTextToWaveform,
+    AutoProcessor,
+)
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from .models.auto import SYNTHESIZERS
+from .models.bcnn.modeling_bcnn import BcnnForAudioClassification
+from .models.bcnn.processing_bcnn import BcnnFeatureExtractor
+from .models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
+from .models.classifier.processing_emotion_encoder import EmotionEncoderFeatureExtractor
+from .models.rank_clap.configuration_rank_clap import EmotionRankClapConfig
+from .models.rank_clap.modeling_rank_clap import EmotionRankClapModel
+from .models.rank_clap.processing_rank_clap import EmotionRankClapProcessor
+from .pipelines.recognition import SpeechEmotionRecognitionPipeline
+from .pipelines.search import SpeechEmotionSearchPipeline
+from .pipelines.synthesis import EmotionalTextToSpeechPipeline
+
+DEFAULT_RECOGNIZER = str(Path(__file__).parent / "pretrained" / "recognizer")
+DEFAULT_SEARCH_MODEL = str(Path(__file__).parent / "pretrained" / "search")
+DEFAULT_SYNTHESIZER = "FunAudioLLM/CosyVoice-300M-Instruct"
+
+for recognizer, extractor in (
+    (EmotionEncoderForAudioClassification, EmotionEncoderFeatureExtractor),
+    (BcnnForAudioClassification, BcnnFeatureExtractor),
+):
+    AutoConfig.register(recognizer.config_class.model_type, recognizer.config_class)
+    AutoFeatureExtractor.register(recognizer.config_class, extractor)
+    AutoModelForAudioClassification.register(recognizer.config_class, recognizer)
+AutoConfig.register(EmotionRankClapConfig.model_type, EmotionRankClapConfig)
+AutoProcessor.register(EmotionRankClapConfig, EmotionRankClapProcessor)
+AutoModel.register(EmotionRankClapConfig, EmotionRankClapModel)
+for model in SYNTHESIZERS.values():
+    AutoConfig.register(model.config_class.model_type, model.config_class)
+    AutoProcessor.register(model.config_class, model.processor_class)
+    AutoModelForTextToWaveform.register(model.config_class, model)
+PIPELINE_REGISTRY.register_pipeline(
+    "emotional-text-to-speech", EmotionalTextToSpeechPipeline, pt_model=AutoModelForTextToWaveform, type="text"
+)
+PIPELINE_REGISTRY.register_pipeline(
+    "speech-emotion-recognition",
+    SpeechEmotionRecognitionPipeline,
+    pt_model=AutoModelForAudioClassification,
+    default={"model": (DEFAULT_RECOGNIZER, "main")},
+    type="audio",
+)
+PIPELINE_REGISTRY.register_pipeline(
+    "speech-emotion-search",
+    SpeechEmotionSearchPipeline,
+    pt_model=AutoModel,
+    default={"model": (DEFAULT_SEARCH_MODEL, "main")},
+    type="multimodal",
+)
+# With this mark, a saved pipeline would copy our source beside the weights and ask for trust_remote_code.
+for pipeline in (SpeechEmotionRecognitionPipeline, SpeechEmotionSearchPipeline, EmotionalTextToSpeechPipeline):
+    del pipeline._registered_impl
