@@ -2,7 +2,7 @@
 
 python benchmarks/bcnn_speed.py EMO-DB/ [--clips 80]
 
-Both sides train on every frame of the same clips, with no cropping. The plain side's segments are cut beforehand.
+Both sides train on every frame of the same clips. The plain side's segments are cut beforehand.
 """
 
 import argparse
@@ -59,7 +59,7 @@ def seconds(function):
 
 
 def measure(corpus, preset, folder):
-    recipe = hf_emotion.Recipe("bcnn", preset=preset, epochs=1, perturb=["none"])
+    recipe = hf_emotion.Recipe("bcnn", preset=preset, epochs=1)
     trainer = BcnnTraining(corpus, recipe).trainer(np.arange(len(corpus)), np.arange(1), folder)
     trainer.args.save_strategy = trainer.args.eval_strategy = "no"
     trainer.args.load_best_model_at_end = False

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from datasets import concatenate_datasets
+from transformers.hf_argparser import string_to_bool
 
 from hf_emotion import Recipe, load_corpus, train_rank_clap
 from hf_emotion.corpora.splits import select_rows, with_column
@@ -33,7 +34,7 @@ def main() -> None:
     parser.add_argument("--overwrite", action="store_true")
     parser.add_argument("--push_to_hub", action="store_true")
     parser.add_argument("--hub_model_id", help="by default, the output folder's name")
-    parser.add_argument("--hub_public", dest="hub_private_repo", action="store_false")
+    parser.add_argument("--hub_private_repo", type=string_to_bool, default=True)
     args = parser.parse_args()
     repo_id = hub_target(args)
     if not args.overwrite:

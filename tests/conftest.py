@@ -4,12 +4,14 @@ import tempfile
 _CACHES = tempfile.TemporaryDirectory()
 os.environ |= {"HF_ASSETS_CACHE": _CACHES.name, "HF_METRICS_CACHE": _CACHES.name, "HF_HUB_DISABLE_TELEMETRY": "1"}
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
 import transformers
 from cosyvoice_files import published_folder
-from helpers import SAMPLE, outside_data, write_audio
+from helpers import ROOT, SAMPLE, outside_data, write_audio
+from hub_server import TOKEN, Hub
 from hypothesis import settings
 from scipy import signal
 
@@ -150,3 +152,27 @@ def cli(capsys):
         return main([str(argument) for argument in arguments]), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path, speech):
+    server, constants = Hub(), huggingface_hub.constants
+    template = f"{server.url}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+    settings = {
+        "ENDPOINT": server.url,
+        "HUGGINGFACE_CO_URL_TEMPLATE": template,
+        "HF_HUB_CACHE": str(tmp_path / "cache"),
+    }
+    for name, value in (settings | {"HF_HUB_DISABLE_XET": True}).items():
+        monkeypatch.setattr(constants, name, value)
+    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    monkeypatch.chdir(tmp_path)
+    write_audio(tmp_path / "speech.wav", speech[:32_000])
+    yield server
+    server.shutdown()
+    for versions in server.commits.values():
+        for name, content in (file for files in versions.values() for file in files.items()):
+            for private in (TOKEN, tempfile.gettempdir() + "/", str(ROOT)):
+                assert private.encode() not in content, name

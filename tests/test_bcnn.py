@@ -102,7 +102,7 @@ def test_padding_stays_out_of_training_and_every_weight_learns():
 
 def test_attention_weights_skip_padding_and_can_be_plotted(tmp_path):
     model = tiny_bcnn()
-    batch = pad_features([torch.randn(n, 40, 3) for n in (40, 16)])
+    batch = pad_features([torch.randn(n, 40, 3) for n in (90, 36)])
     (weights,) = model(**batch, output_attentions=True).attentions
     assert weights.shape == (2, 8, 42, 42)
     torch.testing.assert_close(weights[1, :, :36, :36].sum(-1), torch.ones(8, 36))
@@ -142,7 +142,7 @@ def test_perturbing_leaves_the_cached_spectrogram_alone(length, seed):
 
 
 def test_train_evaluate_and_predict_take_it(cli, manifest, tmp_path):
-    flags = "--architecture", "bcnn", "--epochs", 12, "--batch-size", 8, "--augment", 1
+    flags = "--architecture", "bcnn", "--epochs", 12, "--batch-size", 8, "--augment", 1, "--perturb", "crop", "mask"
     status, out, _ = cli("train", manifest, "-o", tmp_path, "--json", *flags)
     assert status == 0
     assert json.loads(out)["uar"] > 0.8
@@ -181,7 +181,7 @@ def test_the_papers_rate_falls_by_one_percent_an_epoch(manifest, tmp_path):
     training = BcnnTraining(hf_emotion.load_corpus(manifest), Recipe("bcnn", decay="exponential", epochs=3))
     trainer = training.trainer(np.arange(30), np.arange(30, 36), tmp_path)
     trainer.train()
-    assert trainer.lr_scheduler.get_last_lr()[0] == pytest.approx(6e-3 * 0.99**3)
+    assert trainer.lr_scheduler.get_last_lr()[0] == pytest.approx(2e-3 * 0.99**3)
 
 
 @pytest.mark.parametrize(

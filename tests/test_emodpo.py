@@ -150,6 +150,7 @@ def test_both_stages_in_one_process(codec, tmp_path, lora, options):
     inputs = loaded.processor(loaded.processor.prompt("Say one.", "sad"), [[1, 2, 3, 4]])
     tolerance = 0.2 if "bf16" in options else 1e-4
     assert loaded(**inputs).logps.item() == pytest.approx(trainer.model.eval()(**inputs).logps.item(), abs=tolerance)
+    trainer.create_model_card()
     assert "text-to-speech" in (tmp_path / "README.md").read_text()
 
 

@@ -2,14 +2,13 @@ import re
 import runpy
 import shutil
 import sys
-import tempfile
 
 import huggingface_hub
 import pytest
 import torch
 from datasets import Dataset, concatenate_datasets
-from helpers import ROOT, SAMPLE, tiny_bcnn, tiny_synthesizer, token_clips, write_audio
-from hub_server import TOKEN, Hub
+from helpers import ROOT, SAMPLE, tiny_bcnn, tiny_synthesizer, token_clips
+from hub_server import TOKEN
 from huggingface_hub import ModelCard
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForAudioClassification, AutoProcessor, pipeline
@@ -17,30 +16,6 @@ from transformers import AutoModelForAudioClassification, AutoProcessor, pipelin
 import hf_emotion
 from hf_emotion.corpora.terms import corpus_terms
 from hf_emotion.hub.runs import record_scores, record_training
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path, speech):
-    server, constants = Hub(), huggingface_hub.constants
-    template = f"{server.url}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
-    settings = {
-        "ENDPOINT": server.url,
-        "HUGGINGFACE_CO_URL_TEMPLATE": template,
-        "HF_HUB_CACHE": str(tmp_path / "cache"),
-    }
-    for name, value in (settings | {"HF_HUB_DISABLE_XET": True}).items():
-        monkeypatch.setattr(constants, name, value)
-    monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", server.url)
-    monkeypatch.setattr("transformers.utils.hub._hf_api", None)
-    monkeypatch.setenv("HF_TOKEN", TOKEN)
-    monkeypatch.chdir(tmp_path)
-    write_audio(tmp_path / "speech.wav", speech[:32_000])
-    yield server
-    server.shutdown()
-    for versions in server.commits.values():
-        for name, content in (file for files in versions.values() for file in files.items()):
-            for private in (TOKEN, tempfile.gettempdir() + "/", str(ROOT)):
-                assert private.encode() not in content, name
 
 
 def card(hub, repo):

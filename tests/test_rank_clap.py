@@ -15,10 +15,11 @@ from safetensors.torch import save_file
 
 import hf_emotion
 from hf_emotion import ClapRecipe, EmotionRankClapModel, load_corpus, rank_n_contrast_loss, train_rank_clap
+from hf_emotion.corpora import captions
 from hf_emotion.corpora.ratings import clip_ratings
 from hf_emotion.evaluation.ranking import mmd, ordinality, wasserstein
 from hf_emotion.models.rank_clap import losses
-from hf_emotion.training import captions
+from hf_emotion.training import chat_captions
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(1, 4), st.sampled_from([1, 100]), st.integers(0, 999))
@@ -122,11 +123,11 @@ def test_held_out_wording_is_never_trained_on():
 
 def test_a_chat_model_writes_captions_once(monkeypatch):
     points, name = np.array([[0.9, 0.8], [0.9, 0.8]]), "HuggingFaceTB/SmolLM2-135M-Instruct"
-    written = captions.chat_captions(points, name)
+    written = chat_captions.chat_captions(points, name)
     assert written[0] != written[1]
     assert all(len(text.split()) > 2 and not re.search(r"\d", text) for text in written)
-    monkeypatch.setattr(captions, "pipeline", None)
-    assert captions.chat_captions(points, name) == written
+    monkeypatch.setattr(chat_captions, "pipeline", None)
+    assert chat_captions.chat_captions(points, name) == written
 
 
 def test_ratings_are_derived_from_the_votes_on_the_voice(data):

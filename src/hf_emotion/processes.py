@@ -49,7 +49,8 @@ def map_shared(work: Callable[[list[int]], Iterable[T]], count: int, shard: bool
     if not (shard and is_joined()):
         yield from work(list(range(count)))
         return
-    world, group = distributed.get_world_size(), distributed.new_group(backend="gloo", timeout=PATIENCE)
+    world = distributed.get_world_size()
+    group: Any = distributed.new_group(backend="gloo", timeout=PATIENCE)
     mine = iter(work(list(range(distributed.get_rank(), count, world))))
     for start in range(0, count, world * ROUND_ITEMS):
         try:

@@ -28,10 +28,8 @@ SHARED = ("predict", "search", "train")  # the commands that launched processes 
 INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Return the exit status: 0, or 1 if anything was refused or skipped."""
-    if argv is None:
-        gc.freeze()  # or the collector goes through every imported object, now and at the exit
+def build_parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The parser, and each command's own."""
     parser = argparse.ArgumentParser(prog="hf-emotion", description="Recognise, search for and speak emotion.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -39,14 +37,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print one JSON object per line")
+    return parser, commands.choices
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Return the exit status: 0, or 1 if anything was refused or skipped."""
+    if argv is None:
+        gc.freeze()  # or the collector goes through every imported object, now and at the exit
+    parser, commands = build_parser()
     args, unknown = parser.parse_known_args(argv)
     if unknown:
-        commands.choices[args.command].error(f"unknown arguments: {' '.join(unknown)}")
+        commands[args.command].error(f"unknown arguments: {' '.join(unknown)}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may lie outside the terminal's encoding
     try:
         if getattr(args, "config", None):
-            apply_config(commands.choices[args.command], args)
+            apply_config(commands[args.command], args)
             args = parser.parse_args(argv)
         with without_bars():
             return _run_launched(args) if is_launched() else COMMANDS[args.command].run(args)

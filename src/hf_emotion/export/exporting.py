@@ -101,8 +101,9 @@ def _assemble(scorer: onnx.ModelProto, scores: int) -> onnx.ModelProto:
     whole.functions.append(helper.make_function(graph.DOMAIN, "NoScores", [], ["zeros"], [zeros], imports))
     for name, part in {"Score": scorer, "Silero": silero}.items():
         nodes = [helper.make_node("Constant", [], [weight.name], value=weight) for weight in part.graph.initializer]
-        ends = ([value.name for value in values] for values in (part.graph.input, part.graph.output))
-        whole.functions.append(helper.make_function(graph.DOMAIN, name, *ends, [*nodes, *part.graph.node], imports))
+        inputs, outputs = ([value.name for value in values] for values in (part.graph.input, part.graph.output))
+        nodes += part.graph.node
+        whole.functions.append(helper.make_function(graph.DOMAIN, name, inputs, outputs, nodes, imports))
     whole = onnxscript.optimizer.optimize(onnx.inliner.inline_local_functions(whole))
     _drop_notes(whole.graph)
     del whole.opset_import[:]

@@ -29,6 +29,7 @@ from .tuning import best_epoch_arguments, calibrate, train_quietly
 
 EPOCH_DECAY = 0.99
 WEIGHT_DECAY = 0.05
+SETTLING_SHARE = 0.75  # until the cosine has fallen, a low loss on a few validation clips is luck
 
 
 class Spectrograms(torch.utils.data.Dataset):
@@ -78,7 +79,7 @@ class _ExponentialTrainer(Trainer):
 class BcnnTraining(CorpusTraining):
     def __init__(self, corpus: Dataset, recipe: Recipe) -> None:
         super().__init__(corpus, recipe)
-        self._settings = {"size": recipe.preset, "variant": recipe.variant, "ratings": self._rated}
+        self._settings: dict[str, Any] = {"size": recipe.preset, "variant": recipe.variant, "ratings": self._rated}
         self._bands = BcnnConfig.from_preset(**self._settings).num_mel_bins
         device = PartialState().device
         has_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
@@ -108,12 +109,14 @@ class BcnnTraining(CorpusTraining):
         config = BcnnConfig.from_preset(**self._settings, **label_maps(self._classes))
         model = BcnnForAudioClassification(config, extractor).to(PartialState().device)
         schedule = self.recipe.schedule
-        perturbations, cosine = schedule.pop("perturb"), schedule.pop("decay") == "cosine"
+        perturbations, cosine = self.recipe.perturb or (), schedule.pop("decay") == "cosine"
+        if cosine:
+            schedule |= {"lr_scheduler_type": "cosine", "warmup_steps": 0.1, "weight_decay": WEIGHT_DECAY}
+            schedule["eval_delay"] = int(SETTLING_SHARE * schedule["epochs"])
         arguments = best_epoch_arguments(
             model,
             checkpoints,
             **schedule,
-            **({"lr_scheduler_type": "cosine", "warmup_steps": 0.1, "weight_decay": WEIGHT_DECAY} if cosine else {}),
             bf16=self._bfloat16,
             label_names=["labels", "sample_weights"],
             dataloader_pin_memory=torch.cuda.is_available(),

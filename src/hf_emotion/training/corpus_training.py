@@ -48,7 +48,7 @@ class CorpusTraining:
 
     def fingerprint(self, *parts: np.ndarray) -> str:
         """Names the training on these sets of rows, so that a run resumes only from its own checkpoints."""
-        digest = hashlib.sha256(repr(self.recipe).encode())
+        digest = hashlib.sha256(repr((self.recipe, self.recipe.schedule)).encode())
         for rows in (self._readable(rows, self._copies) for rows in parts):
             for array in (self._labels, self._ratings, self._weights, self._groups):
                 digest.update(array[rows].tobytes())

@@ -17,8 +17,8 @@ TUNINGS: dict[str, dict[str, Any]] = {
 PERTURBATIONS = ("crop", "stretch", "warp", "mask", "tilt")
 DECAYS = ("cosine", "exponential")
 PRESETS: dict[str, dict[str, Any]] = {
-    "small": {"epochs": 30, "batch_size": 16, "learning_rate": 6e-3, "decay": "cosine", "perturb": PERTURBATIONS[:4]},
-    "paper": {"epochs": 500, "batch_size": 40, "learning_rate": 1e-4, "decay": "exponential", "perturb": ()},
+    "small": {"epochs": 24, "batch_size": 16, "learning_rate": 2e-3, "decay": "cosine"},
+    "paper": {"epochs": 500, "batch_size": 40, "learning_rate": 1e-4, "decay": "exponential"},
 }
 
 
@@ -27,7 +27,7 @@ def option(default: Any, help: str) -> Any:
 
 
 def describe_settings(settings: dict[str, Any]) -> str:
-    values = {name: " ".join(v) or "none" if isinstance(v, list | tuple) else v for name, v in settings.items()}
+    values = {name: " ".join(v) if isinstance(v, list | tuple) else v for name, v in settings.items()}
     return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in values.items())
 
 
@@ -48,7 +48,7 @@ class Recipe:
     seed: int = option(0, "for splits, folds and Trainer")
     preset: str = option("small", "bcnn's size and schedule: small or paper")
     variant: str = option("multi-head", "of bcnn: cnn, bcnn, blstm, single-head or multi-head")
-    perturb: list[str] | None = option(None, f"of bcnn's spectrograms: none, or some of {', '.join(PERTURBATIONS)}")
+    perturb: list[str] | None = option(None, f"of bcnn's spectrograms: some of {', '.join(PERTURBATIONS)}")
     decay: str | None = option(None, "of bcnn's learning rate: cosine, or exponential (0.99 an epoch)")
 
     def __post_init__(self) -> None:
@@ -56,7 +56,7 @@ class Recipe:
         _require("tuning", [self.tuning], TUNINGS)
         _require("preset", [self.preset], PRESETS)
         _require("decay", [self.decay] if self.decay else [], DECAYS)
-        _require("perturb", self.perturb or [], ("none", *PERTURBATIONS))
+        _require("perturb", self.perturb or [], PERTURBATIONS)
         for architecture, names in ARCHITECTURES.items():
             changed = [name for name in names if getattr(self, name) != getattr(Recipe, name)]
             if changed and architecture != self.architecture:
@@ -76,9 +76,9 @@ class Recipe:
     @property
     def summary(self) -> str:
         """The settings in words, for a model's card. The encoder, which may be a path, is not among them."""
-        names = ("preset", "variant") if self.architecture == "bcnn" else ("tuning",)
+        names = ("preset", "variant", "perturb") if self.architecture == "bcnn" else ("tuning",)
         settings = {name: getattr(self, name) for name in (*names, "augment", "seed")} | self.schedule
-        return describe_settings(settings)
+        return describe_settings({name: value for name, value in settings.items() if value is not None})
 
     @property
     def tunes_encoder(self) -> bool:

@@ -13,7 +13,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "multi-head": {},
 }
 SIZES: dict[str, dict[str, Any]] = {
-    "small": {"channels": (16, 32, 32, 32), "pool_size": (2, 2)},
+    "small": {"channels": (16, 32, 32, 32), "pool_size": (3, 2)},
     "paper": {},
 }
 POOLED_LAYERS = 2

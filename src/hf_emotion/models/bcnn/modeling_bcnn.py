@@ -13,7 +13,7 @@ from transformers.utils import FEATURE_EXTRACTOR_NAME
 from ..loading import Source
 from ..recognizer.heads import Heads
 from ..recognizer.modeling_recognizer import EmotionOutput, Recognizer
-from ..speech_encoder.clip_encoder import ClipEncoder, pad_clips, unpad
+from ..speech_encoder.clip_encoder import ClipEncoder, at_least, pad_clips, unpad
 from .configuration_bcnn import POOLED_LAYERS, BcnnConfig
 from .convolutions import ConvBlock
 from .processing_bcnn import BcnnFeatureExtractor
@@ -73,6 +73,7 @@ class BcnnEncoder(ClipEncoder):
         super().__init__()
         width, flat = config.channels[-1], config.channels[-1] * config.bands
         self.feature_extractor: BcnnFeatureExtractor | None = None
+        self.time_stride = config.time_stride
         self.blocks = nn.ModuleList(
             ConvBlock(*channels, config.kernel_size, config.pool_size if layer < POOLED_LAYERS else [1, 1])
             for layer, channels in enumerate(pairwise([3, *config.channels]))
@@ -94,7 +95,8 @@ class BcnnEncoder(ClipEncoder):
 
     def encode(self, features: Sequence[Tensor], output_attentions: bool = False) -> tuple[Tensor, Tensor | None]:
         """Embed clips of (frames, bands, 3)."""
-        frames, lengths = torch.cat(list(features)).to(self.norm.weight.dtype), [clip.shape[0] for clip in features]
+        features = [at_least(clip, self.time_stride) for clip in features]
+        frames, lengths = torch.cat(features).to(self.norm.weight.dtype), [clip.shape[0] for clip in features]
         for block in self.blocks:
             frames, lengths = block(frames, lengths)
         clips = frames.split(lengths) if len(lengths) > 1 else (frames,)

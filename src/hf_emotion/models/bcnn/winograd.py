@@ -66,7 +66,7 @@ class _Convolution(torch.autograd.Function):
         return _convolve(frames, weight)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         frames, weight = context.saved_tensors
         to_outputs, from_kernel, _ = _transforms(kernel := tuple(weight.shape[2:]))
         sums = weight.new_zeros(len(from_kernel), weight.shape[1], len(weight))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from .clip_encoder import MIN_PIECE_SAMPLES
+from .clip_encoder import MIN_PIECE_SAMPLES, at_least
 from .modeling_speech_encoder import SpeechEncoder
 
 VARIANCE_FLOOR = 1e-5
@@ -38,6 +38,6 @@ class AttentiveEncoder(SpeechEncoder):
             states, mask = self.states(pieces)
             return [frames[real] for frames, real in zip(states[-1], mask, strict=True)]
         mean, deviation = self.statistics
-        padded = (nn.functional.pad(piece, (0, max(MIN_PIECE_SAMPLES - len(piece), 0))) for piece in pieces)
+        padded = (at_least(piece, MIN_PIECE_SAMPLES) for piece in pieces)
         inputs = (((piece - mean) / deviation).to(self.backbone.dtype) for piece in padded)
         return [self.backbone(piece[None]).last_hidden_state[0] for piece in inputs]

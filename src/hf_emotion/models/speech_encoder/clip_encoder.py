@@ -1,6 +1,7 @@
 """What is done to a clip before any encoder hears it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -37,9 +38,15 @@ def cut_pieces(clip: Tensor) -> Sequence[Tensor]:
     return clip.tensor_split(max(-(-len(clip) // MAX_PIECE_SAMPLES), 1))
 
 
+def at_least(clip: Tensor, length: int) -> Tensor:
+    """With zeros after it, if its first axis is shorter than `length`."""
+    lacking: Any = torch.sym_max(length - clip.shape[0], 0)
+    return nn.functional.pad(clip, (0, 0) * (clip.ndim - 1) + (0, lacking))
+
+
 def level(clip: Tensor) -> Tensor:
     """The clip at a fixed loudness, and no shorter than the encoders' first layers need."""
-    clip = nn.functional.pad(clip.float(), (0, torch.sym_max(MIN_PIECE_SAMPLES - clip.shape[0], 0)))
+    clip = at_least(clip.float(), MIN_PIECE_SAMPLES)
     return clip * (LEVEL_RMS / clip.square().mean().sqrt().clamp(min=1e-12))
 
 
