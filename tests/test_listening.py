@@ -48,7 +48,9 @@ def test_answers_of_another_test_and_bad_folders_are_refused(folders, tmp_path):
         test.answer("Ann", test.remaining("Ann")[0], 6)
     with pytest.raises(ValueError, match="other clips"):
         ListeningTest(folders[1], folders[0], folders[2], answers)
-    assert json.loads(answers.read_text())["rating"] == 3
+    answers.write_text(answers.read_text().strip(), "utf-8-sig")
+    ListeningTest(*folders, answers).answer("Ann", test.remaining("Ann")[0], 4)
+    assert [json.loads(line)["rating"] for line in answers.read_bytes().splitlines()] == [3, 4]
     with pytest.raises(ValueError, match="no answer"):
         ListeningTest(*folders, folders[0] / "0.wav")
     with pytest.raises(ValueError, match="same name"):

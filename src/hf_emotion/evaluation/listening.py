@@ -57,7 +57,8 @@ class ListeningTest:
         self._answers = _read_answers(self.path) if self.path.exists() else []
         if any(answer["test"] != self._name for answer in self._answers):
             raise ValueError(f"{self.path} holds answers on other clips, or in another order. Name a new file.")
-        self.path.touch()
+        with self.path.open("ab") as file:  # an editor may have dropped the last line's end
+            file.write(b"\n" if self._answers and not self.path.read_bytes().endswith(b"\n") else b"")
 
     def audio(self, clip: str, system: str) -> np.ndarray:
         """A take at one rate and loudness, so that neither gives its system away."""
