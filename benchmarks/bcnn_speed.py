@@ -2,7 +2,7 @@
 
 python benchmarks/bcnn_speed.py EMO-DB/ [--clips 80]
 
-Both sides train on every frame of the same clips. The plain side's segments are cut beforehand.
+Both sides train on every frame of the same clips. Features are computed beforehand.
 """
 
 import argparse
@@ -59,7 +59,8 @@ def seconds(function):
 
 
 def measure(corpus, preset, folder):
-    recipe = hf_emotion.Recipe("bcnn", preset=preset, epochs=1)
+    epochs = 4 if preset == "small" else 1
+    recipe = hf_emotion.Recipe("bcnn", preset=preset, epochs=epochs)
     trainer = BcnnTraining(corpus, recipe).trainer(np.arange(len(corpus)), np.arange(1), folder)
     trainer.args.save_strategy = trainer.args.eval_strategy = "no"
     trainer.args.load_best_model_at_end = False
@@ -68,8 +69,8 @@ def measure(corpus, preset, folder):
     segments, plain = torch.cat([cut_segments(clip["input_features"]) for clip in clips]), PlainBcnn(model.config)
     optimizer, extractor = torch.optim.AdamW(plain.parameters()), model.encoder.feature_extractor
 
-    def plain_epoch():
-        for batch in segments.split(recipe.schedule["batch_size"]):
+    def plain_epochs():
+        for batch in segments.split(recipe.schedule["batch_size"]) * epochs:
             nn.functional.cross_entropy(plain(batch), torch.zeros(len(batch), dtype=torch.long)).backward()
             optimizer.step()
             optimizer.zero_grad()
@@ -81,13 +82,13 @@ def measure(corpus, preset, folder):
             plain.eval()(cut_segments(extractor.features(extractor.log_mel(samples)))).softmax(-1).mean(0)
 
     def fastest(*functions):
-        rounds = [[seconds(function) for function in functions] for _ in range(3 if preset == "small" else 1)]
+        rounds = [[seconds(function) for function in functions] for _ in range(2 if preset == "small" else 1)]
         return np.min(rounds, 0)
 
-    epochs = fastest(trainer.train, plain_epoch)
+    times = fastest(trainer.train, plain_epochs) / epochs
     recognizer = hf_emotion.SpeechEmotionRecognitionPipeline(model)
     audio = sum(result["duration"] for result in recognizer(corpus))
-    return epochs, audio / fastest(lambda: recognizer(corpus), plain_inference)
+    return times, audio / fastest(lambda: recognizer(corpus), plain_inference)
 
 
 def main():

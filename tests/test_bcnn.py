@@ -49,15 +49,21 @@ def test_bilinear_pooling_agrees_with_its_definition():
     torch.testing.assert_close(bilinear_pooling(frames), 4 * roots / roots.norm(), atol=1e-4, rtol=0)
 
 
-@given(st.integers(1, 300), st.integers(1, 12), st.sampled_from([(5, 3), (3, 3), (1, 5)]))
-def test_winograd_is_a_convolution_forwards_and_backwards(length, bands, kernel):
+@given(
+    st.lists(st.integers(1, 500), min_size=1, max_size=3), st.integers(1, 12), st.sampled_from([(5, 3), (3, 3), (1, 5)])
+)
+def test_winograd_is_a_convolution_forwards_and_backwards(lengths, bands, kernel):
     torch.manual_seed(0)
-    frames, weight = torch.randn(length, bands, 3, requires_grad=True), torch.randn(4, 3, *kernel, requires_grad=True)
-    plain = torch.nn.functional.conv2d(frames.permute(2, 0, 1), weight, padding="same").permute(1, 2, 0)
+    frames, weight = (
+        torch.randn(sum(lengths), bands, 3, requires_grad=True),
+        torch.randn(4, 3, *kernel, requires_grad=True),
+    )
+    clips = frames.permute(2, 0, 1).split(lengths, 1)
+    plain = torch.cat([torch.nn.functional.conv2d(clip, weight, padding="same") for clip in clips], 1).permute(1, 2, 0)
     gradient = torch.randn_like(plain)
     results = [
         (out, *torch.autograd.grad(out, (frames, weight), gradient))
-        for out in (plain, winograd.winograd_convolution(frames, weight))
+        for out in (plain, winograd.winograd_convolution(frames, weight, lengths))
     ]
     for expected, found in zip(*results, strict=True):
         assert (found - expected).abs().max() < 1e-3 * expected.abs().max()

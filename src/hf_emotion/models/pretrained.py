@@ -47,7 +47,9 @@ class WholeModel(Pushable, PreTrainedModel):
         folder = source.pinned(ADAPTER_CONFIG).require("adapter_model.safetensors").parent
         config = PeftConfig.from_pretrained(str(source.require(ADAPTER_CONFIG).parent))
         if not config.base_model_name_or_path or Source.of(config.base_model_name_or_path).name == source.name:
-            raise ValueError(f"{source.name} holds an adapter that names no other model as its base. Load it with PEFT.")
+            raise ValueError(
+                f"{source.name} holds an adapter that names no other model as its base. Load it with PEFT."
+            )
         options = {key: value for key, value in kwargs.items() if key not in ("config", "subfolder")}
         options |= {"revision": config.revision, "output_loading_info": True}
         base, report = cls.from_pretrained(config.base_model_name_or_path, *args, **options)

@@ -29,6 +29,7 @@ from .tuning import best_epoch_arguments, calibrate, train_quietly
 
 EPOCH_DECAY = 0.99
 WEIGHT_DECAY = 0.05
+KEPT_WINDOWS = 4_000  # whose finished features are kept from epoch to epoch: under 1 GB
 SETTLING_SHARE = 0.75  # until the cosine has fallen, a low loss on a few validation clips is luck
 
 
@@ -43,18 +44,21 @@ class Spectrograms(torch.utils.data.Dataset):
         perturbations: Collection[str] | None = None,
     ) -> None:
         self._clips, self._targets, self._extractor, self._perturbations = clips, targets, extractor, perturbations
+        self._kept: dict[tuple[int, int, int], Tensor] = {}
 
     def __len__(self) -> int:
         return len(self._clips)
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
-        copies = self._clips[index]
-        if self._perturbations is None:
-            log_mel = max(_windows(copies[0]), key=len)
-        else:
-            clip = copies[int(torch.randint(len(copies), ()))]
-            log_mel = perturb(_windows(clip)[int(torch.from_numpy(clip.seconds).multinomial(1))], self._perturbations)
-        return {"input_features": self._extractor.features(log_mel), **self._targets[index]}
+        copies, copy, window = self._clips[index], 0, int(self._clips[index][0].seconds.argmax())
+        if self._perturbations is not None:
+            copy = int(torch.randint(len(copies), ()))
+            window = int(torch.from_numpy(copies[copy].seconds).multinomial(1))
+        if (features := self._kept.get((index, copy, window))) is None:
+            features = self._extractor.features(perturb(_windows(copies[copy])[window], self._perturbations or ()))
+            if not self._perturbations and len(self._kept) < KEPT_WINDOWS:
+                self._kept[index, copy, window] = features
+        return {"input_features": features, **self._targets[index]}
 
 
 def _windows(clip: ClipFeatures) -> tuple[Tensor, ...]:

@@ -23,8 +23,12 @@ class ConvBlock(nn.Module):
         """`lengths` say how many of the frames belong to each clip."""
         stride = self.pool[0]
         pooled = [length // stride for length in lengths]
-        if len(lengths) == 1:
+        if self._suits_winograd(frames):
+            frames = self._pool(winograd_convolution(frames, self.conv.weight, lengths)[None].permute(0, 3, 1, 2))
+        elif len(lengths) == 1:
             frames = self._convolve(frames)
+        elif frames.is_cpu and self.conv.out_channels >= WINOGRAD_CHANNELS:  # together they would outgrow the cache
+            frames = torch.cat([self._convolve(clip) for clip in frames.split(lengths)])
         else:
             # Zeros between the clips keep the kernel from reaching across, and start each on a pooling boundary.
             starts = [0, *accumulate(-(-(length + self.gap) // stride) for length in lengths)]
@@ -33,12 +37,15 @@ class ConvBlock(nn.Module):
             frames = self._convolve(spread).index_select(0, _places(starts, pooled, frames.device))
         return nn.functional.leaky_relu_(self.norm(frames.flatten(0, 1))).view_as(frames), pooled
 
-    def _convolve(self, frames: Tensor) -> Tensor:
+    def _suits_winograd(self, frames: Tensor) -> bool:
         plain = frames.is_cpu and frames.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if plain and self.conv.in_channels >= WINOGRAD_CHANNELS and not torch.compiler.is_exporting():
-            image = winograd_convolution(frames, self.conv.weight)[None].permute(0, 3, 1, 2)
-        else:
-            image = self.conv(frames[None].permute(0, 3, 1, 2))  # channels last, with no copy
+        wide = self.conv.in_channels >= WINOGRAD_CHANNELS
+        return plain and wide and self.pool[0] == 1 and not torch.compiler.is_exporting()
+
+    def _convolve(self, frames: Tensor) -> Tensor:
+        return self._pool(self.conv(frames[None].permute(0, 3, 1, 2)))  # channels last, with no copy
+
+    def _pool(self, image: Tensor) -> Tensor:
         if self.pool != [1, 1]:
             image = nn.functional.max_pool2d(image, self.pool)
         return image.permute(0, 2, 3, 1).squeeze(0)

@@ -43,7 +43,8 @@ class Blstm(nn.Module):
         clips, steps = (torch.arange(size, device=mask.device) for size in mask.shape)
         mirror = (mask.sum(1) - 1 - steps[:, None]).abs()  # (frames, clips); what it picks for padding is never read
         ahead = self.ahead(frames.transpose(0, 1))[0]
-        back = self.back(frames[clips, mirror])[0][mirror, clips]
+        mirrored = frames.flatten(0, 1).index_select(0, (clips * mask.shape[1] + mirror).flatten())
+        back = self.back(mirrored.view(*mirror.shape, -1))[0][mirror, clips]
         return self.norm(torch.cat([ahead, back], dim=-1)).transpose(0, 1)
 
 

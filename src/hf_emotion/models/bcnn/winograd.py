@@ -3,15 +3,18 @@
 A tile of 4 by 5 outputs of a 5 by 3 kernel takes 56 products for each pair of channels, in place of 300.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate
+from math import ceil, prod
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 TILE = (4, 5)  # time, frequency
-TILES_AT_ONCE = 128  # so that the intermediate results are reused from the processor's cache
+TILES_AT_ONCE = 192  # so that the intermediate results are reused from the processor's cache
 
 
 @cache
@@ -31,54 +34,83 @@ def _transforms(kernel: tuple[int, ...]) -> tuple[Tensor, ...]:
         return tuple(torch.kron(time.contiguous(), band.contiguous()).float() for time, band in zip(*axes, strict=True))
 
 
-def _input_tiles(frames: Tensor, kernel: tuple[int, ...]) -> Iterator[tuple[slice, Tensor]]:
-    """For each stretch of time, B d of its tiles, as (points, tiles, channels)."""
-    (length, bands, channels), from_inputs = frames.shape, _transforms(kernel)[2]
-    (before, below), step = (size // 2 for size in kernel), TILE[0] * max(TILES_AT_ONCE * TILE[1] // bands, 1)
-    for start in range(0, length, step):
-        end = min(start + step, length)
-        first, last = start - before, end + -end % TILE[0] + before
-        margins = below, below + -bands % TILE[1], max(-first, 0), max(last - length, 0)
-        tiles = nn.functional.pad(frames[max(first, 0) : last], (0, 0, *margins))
+def _empty(*shape: int) -> Tensor:
+    """NumPy asks for huge pages and PyTorch does not, which for large tensors costs more than the arithmetic."""
+    return torch.from_numpy(np.empty(shape, np.float32))
+
+
+class _Scratch:
+    """Memory that every stretch of time reuses, by name."""
+
+    def __init__(self) -> None:
+        self._memory: dict[str, Tensor] = {}
+
+    def tensor(self, name: str, *shape: int) -> Tensor:
+        if len(self._memory.get(name, ())) < prod(shape):
+            self._memory[name] = _empty(2 * prod(shape))
+        return self._memory[name][: prod(shape)].view(shape)
+
+    def product(self, name: str, left: Tensor, right: Tensor) -> Tensor:
+        return torch.matmul(left, right, out=self.tensor(name, *left.shape[:-1], right.shape[-1]))
+
+    def points(self, name: str, matrix: Tensor, clip: Tensor, span: slice, kernel: Sequence[int]) -> Tensor:
+        """`matrix` times each tile of a stretch, with the margin that `kernel` reaches: (points, tiles, channels)."""
+        (before, below), (_, bands, channels) = (size // 2 for size in kernel), clip.shape
+        length, first = span.stop - span.start, span.start - before
+        shape = length + -length % TILE[0] + 2 * before, bands + -bands % TILE[1] + 2 * below, channels
+        tiles, real = self.tensor("padded", *shape).zero_(), clip[max(first, 0) : span.stop + before]
+        tiles[max(-first, 0) :][: len(real), below : below + bands] = real
         for axis, (tile, taps) in enumerate(zip(TILE, kernel, strict=True)):
-            tiles = tiles.unfold(axis, tile + taps - 1, tile)  # in the end (row, column, channels, time, band)
-        points = from_inputs @ tiles.permute(3, 4, 0, 1, 2).reshape(len(from_inputs), -1)
-        yield slice(start, end), points.view(len(from_inputs), -1, channels)
+            tiles = tiles.unfold(axis, tile + taps - 1, tile)
+        tiles = tiles.permute(3, 4, 0, 1, 2)  # (time, band, row, column, channels)
+        flat = self.tensor("tiles", *tiles.shape).copy_(tiles).view(matrix.shape[1], -1)
+        return self.product(name, matrix, flat).view(len(matrix), -1, channels)
 
 
-def _convolve(frames: Tensor, weight: Tensor) -> Tensor:
-    (length, bands, channels), kernel = frames.shape, tuple(weight.shape[2:])
-    to_outputs, from_kernel, _ = _transforms(kernel)
-    kernels = (from_kernel @ weight.permute(2, 3, 1, 0).reshape(kernel[0] * kernel[1], -1)).unflatten(1, (channels, -1))
-    results = frames.new_empty(-(-length // TILE[0]), TILE[0], -(-bands // TILE[1]), TILE[1], len(weight))
-    for span, points in _input_tiles(frames, kernel):
-        target = results[span.start // TILE[0] : -(-span.stop // TILE[0])].permute(1, 3, 0, 2, 4)
-        target.copy_((to_outputs @ (points @ kernels).flatten(1)).view(target.shape))
-    return results.flatten(2, 3).flatten(0, 1)[:length, :bands]
+def _stretches(lengths: list[int], bands: int) -> Iterator[tuple[slice, slice]]:
+    """Each clip's place among the frames, with each of the equal stretches within it."""
+    most = TILE[0] * max(TILES_AT_ONCE * TILE[1] // bands, 1)
+    for end, length in zip(accumulate(lengths), lengths, strict=True):
+        step = TILE[0] * ceil(length / ceil(length / most) / TILE[0])
+        yield from ((slice(end - length, end), slice(at, min(at + step, length))) for at in range(0, length, step))
+
+
+def _convolve(frames: Tensor, weight: Tensor, lengths: list[int], scratch: _Scratch) -> Tensor:
+    (_, bands, channels), kernel = frames.shape, tuple(weight.shape[2:])
+    to_outputs, from_kernel, from_inputs = _transforms(kernel)
+    taps = weight.permute(2, 3, 1, 0).reshape(prod(kernel), -1)
+    kernels = scratch.product("kernels", from_kernel, taps).unflatten(1, (channels, -1))
+    results, columns = _empty(len(frames), bands, len(weight)), ceil(bands / TILE[1])
+    for clip, span in _stretches(lengths, bands):
+        points = scratch.points("points", from_inputs, frames[clip], span, kernel)
+        outputs = scratch.product("outputs", to_outputs, scratch.product("products", points, kernels).flatten(1))
+        tiles = outputs.view(*TILE, -1, columns, len(weight)).permute(2, 0, 3, 1, 4)
+        image = scratch.tensor("tiles", *tiles.shape).copy_(tiles).view(-1, columns * TILE[1], len(weight))
+        results[clip][span] = image[: span.stop - span.start, :bands]
+    return results
 
 
 class _Convolution(torch.autograd.Function):
     """Autograd would keep every tile's points, which take three times the memory of the frames."""
 
     @staticmethod
-    def forward(context: Any, frames: Tensor, weight: Tensor) -> Tensor:
+    def forward(context: Any, frames: Tensor, weight: Tensor, lengths: list[int]) -> Tensor:
         context.save_for_backward(frames, weight)
-        return _convolve(frames, weight)
+        context.lengths = lengths
+        return _convolve(frames, weight, lengths, _Scratch())
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
-        frames, weight = context.saved_tensors
-        to_outputs, from_kernel, _ = _transforms(kernel := tuple(weight.shape[2:]))
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        (frames, weight), scratch = context.saved_tensors, _Scratch()
+        to_outputs, from_kernel, from_inputs = _transforms(kernel := tuple(weight.shape[2:]))
         sums = weight.new_zeros(len(from_kernel), weight.shape[1], len(weight))
-        for span, points in _input_tiles(frames, kernel):
-            part = nn.functional.pad(gradient[span], (0, 0, 0, -frames.shape[1] % TILE[1], 0, -span.stop % TILE[0]))
-            tiles = part.unflatten(1, (-1, TILE[1])).unflatten(0, (-1, TILE[0])).permute(1, 3, 0, 2, 4)
-            products = to_outputs.T @ tiles.reshape(len(to_outputs), -1)
-            sums.baddbmm_(points.mT, products.view(len(sums), -1, len(weight)))
+        for clip, span in _stretches(context.lengths, frames.shape[1]):
+            points = scratch.points("points", from_inputs, frames[clip], span, kernel)
+            sums.baddbmm_(points.mT, scratch.points("products", to_outputs.T, gradient[clip], span, (1, 1)))
         of_weight = (from_kernel.T @ sums.flatten(1)).view(*kernel, *sums.shape[1:]).permute(3, 2, 0, 1)
-        return _convolve(gradient, weight.flip(2, 3).transpose(0, 1)), of_weight
+        return _convolve(gradient, weight.flip(2, 3).transpose(0, 1), context.lengths, scratch), of_weight, None
 
 
-def winograd_convolution(frames: Tensor, weight: Tensor) -> Tensor:
-    """`conv2d` with "same" padding, for (time, bands, channels) and a weight of (out, in, time, bands)."""
-    return _Convolution.apply(frames, weight)
+def winograd_convolution(frames: Tensor, weight: Tensor, lengths: list[int]) -> Tensor:
+    """`conv2d` with "same" padding of each clip in (time, bands, channels), for a weight of (out, in, time, bands)."""
+    return _Convolution.apply(frames, weight, lengths)
