@@ -32,6 +32,6 @@ class RecognizerConfig(PreTrainedConfig):
         return [self.id2label[index] for index in range(self.num_labels)]
 
 
-def label_maps(labels: Any) -> dict[str, dict]:
+def label_maps(labels: Any) -> dict[str, Any]:
     """The `id2label` and `label2id` of a config."""
     return {"id2label": dict(enumerate(labels)), "label2id": {label: index for index, label in enumerate(labels)}}
