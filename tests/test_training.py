@@ -15,7 +15,7 @@ from hf_emotion import EmotionEncoderForAudioClassification as Model
 from hf_emotion import Recipe, cross_validate, load_corpus, train_recognizer
 from hf_emotion.models.speech_encoder.embedder import Embedder
 from hf_emotion.processes import join_processes
-from hf_emotion.training import recognizer, ridge
+from hf_emotion.training import encoder_training, ridge
 
 
 def interrupt(monkeypatch, owner, name, after):
@@ -120,8 +120,8 @@ def test_crossval_resumes_and_never_trains_on_its_test_speakers(manifest, whispe
         seen.append(set(examples.groups.tolist()))
         return ridge.fit_linear(examples, classes)
 
-    monkeypatch.setattr(recognizer, "fit_linear", fit_linear)
-    interrupt(monkeypatch, recognizer, "fit_linear", after=2)
+    monkeypatch.setattr(encoder_training, "fit_linear", fit_linear)
+    interrupt(monkeypatch, encoder_training, "fit_linear", after=2)
     with pytest.raises(KeyboardInterrupt):
         cross_validate(corpus, recipe, "speaker", tmp_path)
     cross_validate(corpus, recipe, "speaker", tmp_path)
