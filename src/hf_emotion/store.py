@@ -1,15 +1,24 @@
 """Arrays that are computed once and kept on disk, so that an interrupted run resumes."""
 
+import hashlib
 import io
 import sqlite3
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock
 from huggingface_hub import cached_assets_path
+
+
+def hash_tensors(tensors: Iterable[Any], salt: str = "") -> str:
+    """Names the values of tensors, in their order, on whatever device."""
+    digest = hashlib.sha256(salt.encode())
+    for tensor in tensors:
+        digest.update(tensor.float().cpu().contiguous().numpy())
+    return digest.hexdigest()[:32]
 
 
 def open_database(path: Path, schema: str, version: int = 0) -> sqlite3.Connection:

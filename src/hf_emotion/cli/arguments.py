@@ -44,12 +44,11 @@ def corpus_from(args: argparse.Namespace) -> Any:
 
 def add_recipe_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="YAML", help="defaults for the corpus and any of these flags")
+    types = get_type_hints(Recipe)  # HfArgumentParser rewrites `field.type`
     for field in fields(Recipe):
         text = field.metadata["help"] + ("" if field.default is None else " (default: %(default)s)")
         flag = "--" + field.name.replace("_", "-")
-        parser.add_argument(
-            flag, default=field.default, help=text, **_NUMBERS.get(get_type_hints(Recipe)[field.name], {})
-        )
+        parser.add_argument(flag, default=field.default, help=text, **_NUMBERS.get(types[field.name], {}))
 
 
 def apply_config(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:

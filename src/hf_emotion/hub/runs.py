@@ -1,8 +1,9 @@
 """What a model remembers of its training, in `config.training_run`. It names no file and no speaker."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
+
+from ..store import hash_tensors
 
 METRICS = {
     "uar": "UAR",
@@ -45,7 +46,5 @@ def current_test(model: Any) -> dict[str, Any] | None:
 
 
 def weights_digest(model: Any) -> str:
-    digest = hashlib.sha256()
-    for _, weight in sorted(model.state_dict().items()):
-        digest.update(weight.float().cpu().contiguous().numpy())
-    return digest.hexdigest()[:32]
+    """By name, since a model that is assembled holds its parts in another order than one that is loaded."""
+    return hash_tensors(weight for _, weight in sorted(model.state_dict().items()))

@@ -1,6 +1,5 @@
 """What every model needs when it loads a checkpoint."""
 
-import hashlib
 import os
 import pickle
 from collections.abc import Iterator
@@ -12,6 +11,8 @@ from typing import Any, Self
 import torch
 from torch import nn
 from transformers.utils import cached_file, logging
+
+from ..store import hash_tensors
 
 PROCESSOR_FILE = "processor_config.json"
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
@@ -88,11 +89,7 @@ def require_same_weights(encoder: nn.Module, pretrained: nn.Module) -> None:
 
 def hash_weights(salt: object, *modules: nn.Module) -> str:
     """Names whatever is computed with these weights and the settings in `salt`."""
-    digest = hashlib.sha256(repr(salt).encode())
-    for module in modules:
-        for weight in module.state_dict().values():
-            digest.update(weight.float().cpu().contiguous().numpy())
-    return digest.hexdigest()[:32]
+    return hash_tensors((weight for module in modules for weight in module.state_dict().values()), repr(salt))
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from tqdm.auto import tqdm
 
 from ..corpora.splits import make_folds
 from ..evaluation.report import save_report, score_results
+from ..options import check_choice
 from .outputs import write_json
 from .recipe import Recipe
 from .recognizer import recognizer_training
@@ -50,8 +51,7 @@ def cross_validate(
         raise ValueError(f"repeats is at least 1, not {repeats}.")
     plan = _plan(corpus, folds, protocol, recipe.seed)
     if only is not None:
-        if only not in plan:
-            raise ValueError(f"Unknown fold {only!r}. The valid ones are: {', '.join(plan)}.")
+        check_choice("fold", only, plan)
         plan = {only: plan[only]}
     runs = [(recipe.seed + repeat, name) for repeat in range(repeats) for name in plan]
     with TemporaryDirectory() as temporary:
@@ -85,8 +85,7 @@ def cross_validate(
 
 def _plan(corpus: Dataset, folds: int | str | None, protocol: str, seed: int) -> dict[str, tuple[np.ndarray, Any]]:
     """Each fold's test rows, and its validation rows where the protocol fixes them."""
-    if protocol not in PROTOCOLS:
-        raise ValueError(f"Unknown protocol {protocol!r}. The valid ones are: {', '.join(PROTOCOLS)}.")
+    check_choice("protocol", protocol, PROTOCOLS)
     if protocol == "standard":
         return {name: (rows, None) for name, rows in make_folds(corpus, folds, seed).items()}
     parts = make_folds(corpus, folds or "speaker", seed)

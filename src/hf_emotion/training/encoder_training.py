@@ -11,7 +11,7 @@ import torch
 from accelerate import PartialState
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
-from transformers import Trainer, set_seed
+from transformers import Trainer
 
 from ..audio.reading import AudioError
 from ..models.classifier.modeling_emotion_encoder import EmotionEncoderForAudioClassification
@@ -43,7 +43,6 @@ class EncoderTraining(CorpusTraining):
         recipe, copies = self.recipe, self._copies
         model = copy.deepcopy(self._base, {} if recipe.tunes_encoder else {id(self._base.encoder): self._base.encoder})
         heads = model.heads
-        set_seed(recipe.seed)
         heads.hidden.reset_parameters()
         heads.scale_outputs(0)
         if recipe.tuning == "ridge":

@@ -23,9 +23,12 @@ class ScriptArguments:
     hub_private_repo: bool = field(default=True, metadata={"help": "false makes a new repository public"})
 
 
+def repo_name(args: Any) -> str:
+    return args.hub_model_id or Path(args.output_dir).resolve().name
+
+
 def hub_target(args: Any) -> str | None:
     """The repository that this process is to push to, if any. Call it before training, to hear of a bad login."""
     if not (args.push_to_hub and is_main_process()):
         return None
-    name = args.hub_model_id or Path(args.output_dir).resolve().name
-    return open_repo(name, args.hub_private_repo, getattr(args, "hub_token", None))
+    return open_repo(repo_name(args), args.hub_private_repo, getattr(args, "hub_token", None))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..options import check_choice
+
 # The settings that only one architecture has.
 ARCHITECTURES = {
     "encoder": ("encoder", "layers", "tuning", "lora_rank"),
@@ -52,11 +54,13 @@ class Recipe:
     decay: str | None = option(None, "of bcnn's learning rate: cosine, or exponential (0.99 an epoch)")
 
     def __post_init__(self) -> None:
-        _require("architecture", [self.architecture], ARCHITECTURES)
-        _require("tuning", [self.tuning], TUNINGS)
-        _require("preset", [self.preset], PRESETS)
-        _require("decay", [self.decay] if self.decay else [], DECAYS)
-        _require("perturb", self.perturb or [], PERTURBATIONS)
+        check_choice("architecture", self.architecture, ARCHITECTURES)
+        check_choice("tuning", self.tuning, TUNINGS)
+        check_choice("preset", self.preset, PRESETS)
+        if self.decay:
+            check_choice("decay", self.decay, DECAYS)
+        for kind in self.perturb or ():
+            check_choice("perturb", kind, PERTURBATIONS)
         for architecture, names in ARCHITECTURES.items():
             changed = [name for name in names if getattr(self, name) != getattr(Recipe, name)]
             if changed and architecture != self.architecture:
@@ -83,8 +87,3 @@ class Recipe:
     @property
     def tunes_encoder(self) -> bool:
         return self.architecture == "bcnn" or self.tuning in ("lora", "full")
-
-
-def _require(name: str, values: list[str], valid: Any) -> None:
-    if unknown := [value for value in values if value not in valid]:
-        raise ValueError(f"Unknown {name} {unknown[0]!r}. The valid ones are: {', '.join(valid)}.")

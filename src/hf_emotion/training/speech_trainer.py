@@ -19,6 +19,7 @@ from ..hub.pushing import open_repo, push_to_hub
 from ..hub.runs import record_scores, record_training
 from ..models.synthesizer.modeling_synthesizer import SpeechSynthesizer
 from ..models.synthesizer.scoring import NO_TOKEN, SpeechScores
+from .launch import repo_name
 from .recipe import describe_settings
 from .speech_batches import Batches, Group, GroupCollator
 
@@ -165,9 +166,8 @@ class SpeechTrainer(Trainer):
 
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
         if self.is_world_process_zero():
-            name = self.args.hub_model_id or Path(self.args.output_dir).resolve().name
             private = self.args.hub_private_repo if private is None else private
-            self.hub_model_id = open_repo(name, private, token or self.args.hub_token)
+            self.hub_model_id = open_repo(repo_name(self.args), private, token or self.args.hub_token)
         self.push_in_progress = None
 
     def push_to_hub(
@@ -201,7 +201,7 @@ class SpeechTrainer(Trainer):
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         if self.is_world_process_zero():
-            name = self.hub_model_id or self.args.hub_model_id or Path(self.args.output_dir).resolve().name
+            name = self.hub_model_id or repo_name(self.args)
             Path(self.args.output_dir, "README.md").write_text(model_card(self._result(), name), "utf-8")
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from ...options import check_choice
 from ..recognizer.configuration_recognizer import RecognizerConfig
 
 # The rows of the paper's ablation.
@@ -57,9 +58,8 @@ class BcnnConfig(RecognizerConfig):
     @classmethod
     def from_preset(cls, size: str = "paper", variant: str = "multi-head", **kwargs: Any) -> Self:
         """One of the paper's five variants, at its size or at the small one."""
-        for kind, name, valid in (("size", size, SIZES), ("variant", variant, VARIANTS)):
-            if name not in valid:
-                raise ValueError(f"Unknown {kind} {name!r}. The valid ones are: {', '.join(valid)}.")
+        check_choice("size", size, SIZES)
+        check_choice("variant", variant, VARIANTS)
         return cls(**SIZES[size] | VARIANTS[variant] | kwargs)
 
     @property

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import Cache, GenerationMixin, LogitsProcessorList, PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutput
 
-from ...options import check_options
+from ...options import check_names
 from ..loading import Source
 from ..pretrained import WholeModel
 from .processing_synthesizer import SynthesizerProcessor
@@ -186,7 +186,7 @@ class SpeechSynthesizer(WholeModel, GenerationMixin):
         **sampling: Any,
     ) -> list[Speech]:
         """Speak a batch from the processor, with one `seed` or one for each row, and any fields of `Sampling`."""
-        check_options(sampling, list(self.config.sampling))
+        check_names(sampling, list(self.config.sampling))
         settings, stop = Sampling(**self.config.sampling | sampling), self.config.speech_vocab_size
         sides: list[tuple[Any, Any]] = [(input_ids, attention_mask)]
         if settings.guidance_scale != 1:
