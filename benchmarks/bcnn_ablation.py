@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import hf_emotion
+from hf_emotion.evaluation.scores import class_scores
 
 PAPER_UAR = {"cnn": 70.36, "bcnn": 72.28, "blstm": 79.21, "single-head": 82.95, "multi-head": 87.09}
 
@@ -22,7 +23,7 @@ def centred_uar(predictions):
     table = pd.read_csv(predictions, dtype={"speaker": str})
     scores = np.log(table.filter(like="score_"))
     scores -= scores.groupby([table[name] for name in ("speaker", "seed") if name in table]).transform("mean")
-    return (scores.idxmax(axis=1) == "score_" + table.emotion).groupby(table.emotion).mean().mean()
+    return class_scores(table.emotion.tolist(), scores.idxmax(axis=1).str.removeprefix("score_").tolist())["uar"]
 
 
 def main():

@@ -82,7 +82,7 @@ def _windows(clip: ClipFeatures) -> tuple[Tensor, ...]:
     return torch.from_numpy(clip.features).split([count_frames(round(s * SAMPLING_RATE)) for s in clip.seconds])
 
 
-def collate(rows: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+def _collate(rows: list[dict[str, Tensor]]) -> dict[str, Tensor]:
     batch = {name: torch.stack([row[name] for row in rows]) for name in rows[0] if name != "input_features"}
     return batch | pad_features([row["input_features"] for row in rows])
 
@@ -165,10 +165,10 @@ class BcnnTraining(CorpusTraining):
         )
         if is_cosine:
             optimizer = Muon(model.parameters(), arguments.learning_rate, WEIGHT_DECAY)
-            return Trainer(model, arguments, collate, *datasets, optimizers=(optimizer, None))
+            return Trainer(model, arguments, _collate, *datasets, optimizers=(optimizer, None))
         steps = math.ceil(len(train) / (arguments.train_batch_size * arguments.world_size))
         optimizers = _decay_each_epoch(model, arguments.learning_rate, steps)
-        return Trainer(model, arguments, collate, *datasets, optimizers=optimizers)
+        return Trainer(model, arguments, _collate, *datasets, optimizers=optimizers)
 
     def _new_model(self, rows: np.ndarray) -> Recognizer:
         log_mels = (window for row in rows for window in _windows(self._clips[row][0]))

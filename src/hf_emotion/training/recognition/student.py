@@ -12,6 +12,7 @@ from ...models.bcnn.configuration_bcnn import BcnnConfig
 from ...models.bcnn.modeling_bcnn import BcnnForAudioClassification
 from ...models.bcnn.processing_bcnn import BcnnFeatureExtractor
 from ...models.recognition_base.modeling_recognizer import Recognizer
+from .baseline import MAX_WEIGHED_SECONDS
 from .perturbation import perturb
 from .ridge import solve_ridge
 
@@ -21,7 +22,6 @@ COMPONENTS = 96  # of the teacher's features
 SAMPLE_WINDOWS = 8_000  # enough to find those components, or to fit a linear layer
 RIDGE_PENALTY = 0.01
 FEATURE_WEIGHT = 1.0  # of their loss, beside that of the scores
-MAX_WEIGHED_SECONDS = 2.5  # a longer window counts no more
 PERTURBATIONS = ("warp", "tilt")
 BATCH_WINDOWS = 64
 
