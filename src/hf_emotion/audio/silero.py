@@ -1,8 +1,8 @@
 """Silero VAD's network, rearranged to score many frames at once.
 
 The published graph convolves each frame's four spectra on their own, in matrix products that are too small to be
-fast. Here each convolution is one product over all the frames, and an FFT makes the spectra. The weights are the
-published ones, and a test holds the probabilities to the published graph's.
+fast. Here each step of a convolution is one product over all the frames, and an FFT makes the spectra. The weights are
+the published ones, and a test holds the probabilities to the published graph's.
 """
 
 from functools import cache
@@ -24,7 +24,7 @@ BATCH_FRAMES = 64  # few enough to stay in the processor's cache
 _HANN = np.hanning(SPECTRUM_SAMPLES + 1)[:-1].astype(np.float32)
 _GRAPH = """
 <ir_version: 9, opset_import: ["": 17]>
-silero (float[frames, streams, 516] spectra, float[1, streams, 128] hidden, float[1, streams, 128] cell)
+silero (float[frames, streams, 516] x0, float[1, streams, 128] hidden, float[1, streams, 128] cell)
     => (float[frames, 1, streams, 1] speech, float[1, streams, 128] next_hidden, float[1, streams, 128] next_cell)
 {
     %s
@@ -35,7 +35,11 @@ silero (float[frames, streams, 516] spectra, float[1, streams, 128] hidden, floa
     speech = Sigmoid(logits)
 }
 """
-_LAYER = "product{n} = MatMul({x}, weight{n})  sum{n} = Add(product{n}, bias{n})  x{next} = Relu(sum{n})"
+_STEP = """
+    last_axis{n} = Constant <value_ints = [-1]> ()
+    span{n} = Slice(x{layer}, start{n}, stop{n}, last_axis{n})
+    product{n} = MatMul(span{n}, weight{n})  sum{n} = Add(product{n}, bias{n})  step{n} = Relu(sum{n})
+"""
 
 
 def silero_path() -> str:
@@ -58,40 +62,43 @@ class Silero:
         padded = np.concatenate([frames, frames[..., -2 : -2 - REFLECTED_SAMPLES : -1]], axis=-1)
         pieces = sliding_window_view(padded, SPECTRUM_SAMPLES, axis=-1)[..., ::SPECTRUM_HOP, :]
         spectra = np.abs(fft.rfft(pieces * _HANN)).reshape(*frames.shape[:2], -1)
-        inputs = {"spectra": spectra, "hidden": self._hidden, "cell": self._cell}
+        inputs = {"x0": spectra, "hidden": self._hidden, "cell": self._cell}
         speech, self._hidden, self._cell = _session().run(None, inputs)
         return speech.reshape(frames.shape[:2])
 
 
 @cache
 def _session() -> onnxruntime.InferenceSession:
-    layers = [_LAYER.format(n=n, next=n + 1, x=f"x{n}" if n else "spectra") for n in range(len(STRIDES))]
-    model = onnx.parser.parse_model(_GRAPH % "\n".join(layers))
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in _weights().items())
+    graph = onnx.load(silero_path()).graph
+    published = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    *convolutions, output = [node.input for node in graph.node if node.op_type == "Conv"][1:]  # the first is the STFT
+    [lstm] = [node.input for node in graph.node if node.op_type == "LSTM"]
+    text, weights = _unroll([(published[kernel], published[bias]) for _, kernel, bias in convolutions])
+    weights |= {f"lstm{number}": published[name] for number, name in enumerate(lstm[1:4])}
+    weights |= {"output_weight": published[output[1]][0], "output_bias": published[output[2]]}
+    model = onnx.parser.parse_model(_GRAPH % text)
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(value, name) for name, value in weights.items())
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
-def _weights() -> dict[str, np.ndarray]:
-    graph = onnx.load(silero_path()).graph
-    published = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    *convolutions, output = [node.input for node in graph.node if node.op_type == "Conv"][1:]  # the first is the STFT
-    [lstm] = [node.input for node in graph.node if node.op_type == "LSTM"]
-    weights = {f"lstm{number}": published[name] for number, name in enumerate(lstm[1:4])}
-    weights |= {"output_weight": published[output[1]][0], "output_bias": published[output[2]]}
+def _unroll(convolutions: list[tuple[np.ndarray, np.ndarray]]) -> tuple[str, dict[str, np.ndarray]]:
+    """Return the nodes and constants of (out, in, 3) convolutions with a padding of 1, which is never multiplied."""
+    text = ""
+    constants: dict[str, np.ndarray] = {}
     steps = SPECTRA
-    for number, ((_, kernel, bias), stride) in enumerate(zip(convolutions, STRIDES, strict=True)):
-        weights[f"weight{number}"] = _as_matrix(published[kernel], steps, stride)
-        steps //= stride
-        weights[f"bias{number}"] = np.tile(published[bias], steps)
-    return weights
-
-
-def _as_matrix(kernel: np.ndarray, steps: int, stride: int) -> np.ndarray:
-    """Unroll an (out, in, 3) convolution with a padding of 1 into a (steps * in, output steps * out) matrix."""
-    outputs, inputs, width = kernel.shape
-    matrix = np.zeros((steps + 2, inputs, steps // stride, outputs), np.float32)
-    for step in range(steps // stride):
-        matrix[step * stride : step * stride + width, :, step] = kernel.T
-    return matrix[1:-1].reshape(steps * inputs, -1)
+    for layer, ((kernel, bias), stride) in enumerate(zip(convolutions, STRIDES, strict=True)):
+        outputs, inputs, _ = kernel.shape
+        names = []
+        for centre in range(0, steps, stride):
+            name = f"{layer}_{centre}"
+            start, stop = max(centre - 1, 0), min(centre + 2, steps)
+            weight = kernel.T[start - centre + 1 : stop - centre + 1].reshape(-1, outputs)
+            constants |= {f"start{name}": np.array([start * inputs]), f"stop{name}": np.array([stop * inputs])}
+            constants |= {f"weight{name}": weight, f"bias{name}": bias}
+            text += _STEP.format(n=name, layer=layer)
+            names.append(f"step{name}")
+        text += f"x{layer + 1} = Concat <axis = -1> ({', '.join(names)})"
+        steps = len(names)
+    return text, constants
