@@ -34,7 +34,7 @@ def main() -> None:
     args = parser.parse_args()
     recipe = DistillationRecipe(
         base_model=args.base_model,
-        preset=None if args.base_model else "medium",
+        preset=None if args.base_model else "small",
         epochs=args.epochs,
         batch_size=64,
         rooms=str(args.corpora / "rooms"),

@@ -153,8 +153,15 @@ def test_padding_changes_no_score(size, variant):
     assert alone.std(0).min() > 1e-3
 
 
-def test_padding_stays_out_of_training_and_every_weight_learns():
-    model, batch = tiny_bcnn(dropout=0.0).train(), pad_features([torch.randn(n, 40, 3) for n in (30, 17)])
+def test_the_residual_layers_and_the_lstm_exclude_each_other():
+    with pytest.raises(ValueError, match="place of the LSTM"):
+        BcnnConfig(residual_layers=2)
+
+
+@pytest.mark.parametrize("variant", ["multi-head", "residual"])
+def test_padding_stays_out_of_training_and_every_weight_learns(variant):
+    model = tiny_bcnn(variant=variant, dropout=0.0).train()
+    batch = pad_features([torch.randn(n, 40, 3) for n in (30, 17)])
     longer = {name: torch.cat([value, torch.zeros_like(value)], 1) for name, value in batch.items()}
     losses = [model(**inputs, labels=torch.tensor([0, 1])).loss for inputs in (batch, longer)]
     torch.testing.assert_close(*losses)

@@ -109,6 +109,7 @@ def test_test_rows_are_never_read(manifest, tmp_path):
     [
         (["--preset", "huge"], "medium"),
         (["--preset", "small", "--from", "default-tiny"], "Leave out the preset"),
+        (["--variant", "cnn"], "keeps the variant of default-tiny"),
         (["--from", "default"], "not a BCNN"),
         (["--learning-rate", 0], "more than 0"),
     ],

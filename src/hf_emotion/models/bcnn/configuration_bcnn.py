@@ -6,13 +6,14 @@ from typing import Any, Self
 from ...utils.options import check_choice
 from ..recognition_base.configuration_recognizer import RecognizerConfig
 
-# The rows of the paper's ablation.
+# The rows of the paper's ablation, and one of our own.
 VARIANTS: dict[str, dict[str, int]] = {
     "cnn": {"bilinear": False, "lstm": False, "num_attention_heads": 0},
     "bcnn": {"lstm": False, "num_attention_heads": 0},
     "blstm": {"num_attention_heads": 0},
     "single-head": {"num_attention_heads": 1},
     "multi-head": {},
+    "residual": {"lstm": False, "num_attention_heads": 0, "residual_layers": 4, "embedding_size": 192},
 }
 SIZES: dict[str, dict[str, Any]] = {
     "small": {"channels": (16, 32, 32, 32), "pool_size": (3, 2)},
@@ -33,6 +34,8 @@ class BcnnConfig(RecognizerConfig):
         pool_size: The size, in time and in frequency, of the max pooling after the first two convolutions.
         bilinear: Whether the network has the spatial branch, which is bilinear pooling.
         lstm: Whether the network has the temporal branch. With neither branch, the CNN's output is averaged over time.
+        residual_layers: The depth of another kind of temporal branch, made of residual convolutions, or 0 for none.
+            It is as wide as `embedding_size`, and needs `lstm=False`.
         num_attention_heads: The number of heads that fuse the two branches, or 0 for no attention.
         embedding_size: The width of the layer before the classes.
         dropout: The dropout probability after the attention and around that layer.
@@ -49,6 +52,7 @@ class BcnnConfig(RecognizerConfig):
     pool_size: Sequence[int] = (1, 2)
     bilinear: bool = True
     lstm: bool = True
+    residual_layers: int = 0
     num_attention_heads: int = 8
     embedding_size: int = 64
     dropout: float = 0.1
@@ -64,14 +68,16 @@ class BcnnConfig(RecognizerConfig):
             raise ValueError(f"The last of channels must divide by 2 and by the heads; found {self.channels[-1]}.")
         if self.num_attention_heads and not (self.bilinear and self.lstm):
             raise ValueError("Attention fuses the two branches. Turn on bilinear and lstm, or set no heads.")
+        if self.residual_layers and self.lstm:
+            raise ValueError("The residual layers take the place of the LSTM. Turn off lstm, or set no such layers.")
 
     @classmethod
     def from_preset(cls, size: str = "paper", variant: str = "multi-head", **kwargs: Any) -> Self:
-        """Build the config of one of the paper's five variants.
+        """Build the config of one of the paper's five variants, or of the residual one.
 
         Args:
             size: "paper", "medium" or "small".
-            variant: "cnn", "bcnn", "blstm", "single-head" or "multi-head".
+            variant: "cnn", "bcnn", "blstm", "single-head", "multi-head" or "residual".
             kwargs: Any other settings, which take precedence over the preset's.
         """
         check_choice("size", size, SIZES)

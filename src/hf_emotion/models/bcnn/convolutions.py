@@ -14,33 +14,31 @@ WIDE_CHANNELS = 128  # from this width on, a whole batch outgrows a CPU's cache,
 CLIP_STEP, BATCH_STEP = 4, 32
 
 
-class ConvBlock(nn.Module):
-    """Convolution, max pooling, batch norm and leaky ReLU over (frames, bands, channels)."""
+class ClipConv(nn.Module):
+    """Convolution and max pooling over (frames, bands, channels), in which no clip sees its neighbours."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: Sequence[int], pool: Sequence[int]) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: Sequence[int], pool: Sequence[int], groups: int = 1) -> None:
         super().__init__()
         self.pool = list(pool)
         self.reach = kernel[0] // 2  # how many frames the kernel sees on each side
         self.gradient_checkpointing = False
-        self.conv = nn.Conv2d(inputs, outputs, (kernel[0], kernel[1]), padding=(self.reach, kernel[1] // 2), bias=False)
-        self.norm = nn.BatchNorm1d(outputs)
+        padding = (self.reach, kernel[1] // 2)
+        self.conv = nn.Conv2d(inputs, outputs, (kernel[0], kernel[1]), padding=padding, groups=groups, bias=False)
 
-    def forward(self, frames: Tensor, lengths: list[int]) -> tuple[Tensor, list[int]]:
+    def convolve(self, frames: Tensor, lengths: list[int]) -> tuple[Tensor, list[int]]:
         """`lengths` say how many of the frames belong to each clip. Return both after the pooling."""
         pooled_lengths = [length // self.pool[0] for length in lengths]
         if self.gradient_checkpointing and self.training:
-            # The batch norm stays outside, or its running statistics would be updated twice.
             frames = checkpoint(self._convolve_clips, frames, lengths, pooled_lengths, use_reentrant=False)
         else:
             frames = self._convolve_clips(frames, lengths, pooled_lengths)
-        activations = nn.functional.leaky_relu_(self.norm(frames.flatten(0, 1)))
-        return activations.view_as(frames), pooled_lengths
+        return frames, pooled_lengths
 
     def _convolve_clips(self, frames: Tensor, lengths: list[int], pooled_lengths: list[int]) -> Tensor:
         stride = self.pool[0]
         if torch.compiler.is_exporting() and len(lengths) == 1:
             return self._convolve(frames)
-        if frames.is_cpu and self.conv.out_channels >= WIDE_CHANNELS:
+        if frames.is_cpu and self.conv.out_channels // self.conv.groups >= WIDE_CHANNELS:
             return torch.cat([self._convolve(clip) for clip in frames.split(lengths)])
         if len(lengths) == 1:
             padded = nn.functional.pad(frames, (0, 0, 0, 0, 0, -lengths[0] % (CLIP_STEP * stride)))
@@ -56,6 +54,18 @@ class ConvBlock(nn.Module):
         if self.pool != [1, 1]:
             image = nn.functional.max_pool2d(image, self.pool)
         return image.permute(0, 2, 3, 1).squeeze(0)
+
+
+class ConvBlock(ClipConv):
+    """Convolution, max pooling, batch norm and leaky ReLU."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: Sequence[int], pool: Sequence[int]) -> None:
+        super().__init__(inputs, outputs, kernel, pool)
+        self.norm = nn.BatchNorm1d(outputs)  # it is not checkpointed, or its statistics would be updated twice
+
+    def forward(self, frames: Tensor, lengths: list[int]) -> tuple[Tensor, list[int]]:
+        frames, lengths = self.convolve(frames, lengths)
+        return nn.functional.leaky_relu_(self.norm(frames.flatten(0, 1))).view_as(frames), lengths
 
 
 def pad_frames(frames: Tensor, lengths: list[int]) -> tuple[Tensor, Tensor]:

@@ -17,8 +17,9 @@ from ..recognition_base.heads import Heads, StandardizedHeads
 from ..recognition_base.modeling_recognizer import EmotionOutput, Recognizer
 from ..speech_encoder.clip_encoder import ClipEncoder, at_least, unpad
 from .configuration_bcnn import POOLED_LAYERS, BcnnConfig
-from .convolutions import ConvBlock, pad_frames
+from .convolutions import WIDE_CHANNELS, ConvBlock, pad_frames
 from .processing_bcnn import CHANNELS, BcnnFeatureExtractor, count_seconds
+from .residual import POOLED_SIZE, ResidualBranch
 
 CPU_GROUP_CLIPS = 8  # the LSTM and the attention take clips of like length together, to spare padding
 ROOT_FLOOR = 1e-4  # keeps the square root's gradient finite at 0
@@ -94,17 +95,20 @@ class BcnnEncoder(ClipEncoder):
         frame_size = width * config.bands
         self.feature_extractor: BcnnFeatureExtractor | None = None
         self.time_stride = config.time_stride
+        self.cpu_batch = CPU_GROUP_CLIPS if width < WIDE_CHANNELS else 1
         self.blocks = nn.ModuleList(
             ConvBlock(*channels, config.kernel_size, config.pool_size if layer < POOLED_LAYERS else [1, 1])
             for layer, channels in enumerate(pairwise([CHANNELS, *config.channels]))
         )
         heads = config.num_attention_heads
         size = config.embedding_size
-        has_temporal = config.lstm or not config.bilinear
+        has_temporal = config.lstm or config.residual_layers or not config.bilinear
+        temporal_size = width if config.lstm else POOLED_SIZE if config.residual_layers else frame_size
+        self.residual = ResidualBranch(frame_size, size, config.residual_layers) if config.residual_layers else None
         self.lstm = Blstm(frame_size, width) if config.lstm else None
         self.attention = SelfAttention(width, heads, config.dropout) if heads else None
         self.spatial = nn.Linear(width * width, size) if config.bilinear else None
-        self.temporal = nn.Linear(width if config.lstm else frame_size, size) if has_temporal else None
+        self.temporal = nn.Linear(temporal_size, size) if has_temporal else None
         self.dropout = nn.Dropout(config.dropout)
         self.norm = nn.LayerNorm(size)
 
@@ -140,6 +144,8 @@ class BcnnEncoder(ClipEncoder):
             else:
                 matrices, mean_frames = self._branches_in_groups(frames.split(lengths))
                 weights = None
+        if self.residual:
+            mean_frames = self.residual(frames.flatten(1), lengths)
         branches = (self.spatial, matrices), (self.temporal, mean_frames)
         embeddings = self.norm(sum(layer(self.dropout(inputs)) for layer, inputs in branches if layer))
         return Encoding(embeddings, weights, tuple(states) or None)

@@ -119,7 +119,7 @@ class Distillation:
         if recipe.start:
             self._base = load_bcnn(recipe.start)
         else:
-            config = BcnnConfig.from_preset(str(recipe.preset), dropout=0.0)
+            config = BcnnConfig.from_preset(str(recipe.preset), recipe.variant, dropout=0.0)
             self._base = BcnnForAudioClassification(config, BcnnFeatureExtractor(config.num_mel_bins))
         self._extractor = cast(BcnnFeatureExtractor, self._base.encoder.feature_extractor)
         self._surroundings = Surroundings.from_folders(recipe.rooms, recipe.noises)

@@ -74,7 +74,7 @@ class Recipe:
     lora_rank: int = option(8, "the rank of the adapters that the tuning lora trains")
     seed: int = option(0, "the seed of the splits, the folds and the training")
     preset: str = option("small", "the BCNN's size and schedule: small, medium or paper")
-    variant: str = option("multi-head", "the BCNN's variant: cnn, bcnn, blstm, single-head or multi-head")
+    variant: str = option("multi-head", "the BCNN's variant: cnn, bcnn, blstm, single-head, multi-head or residual")
     perturb: list[str] | None = option(
         None, f"random changes to the BCNN's training spectrograms: some of {', '.join(PERTURBATIONS)}"
     )
@@ -149,6 +149,7 @@ class DistillationRecipe:
         None, "the BCNN that the student starts from, as a folder or a Hub id (default: default-tiny)"
     )
     preset: str | None = option(None, "start from random weights instead, at this size: small, medium or paper")
+    variant: str = option("residual", "with a preset, the BCNN's variant: residual, or one of the paper's five")
     epochs: int = option(10, "the number of passes over the windows of speech and their augmented copies")
     batch_size: int = option(32, "the number of windows in a step")
     learning_rate: float | None = option(None, "the peak learning rate (default: 0.001, or 0.003 with a preset)")
@@ -162,6 +163,8 @@ class DistillationRecipe:
             check_choice("preset", self.preset, PRESETS)
         if self.preset and self.base_model:
             raise ValueError(f"A student keeps the size of {self.base_model}. Leave out the preset.")
+        if not self.preset and self.variant != DistillationRecipe.variant:
+            raise ValueError(f"A student keeps the variant of {self.start}. Leave out the variant, or name a preset.")
         if self.augment < 0 or min(self.epochs, self.batch_size, self.rate) <= 0:
             raise ValueError("augment must be 0 or more; epochs, batch_size and learning_rate more than 0.")
 
