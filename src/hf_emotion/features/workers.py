@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import batched, chain, count, islice
 from queue import SimpleQueue
 from typing import Any, Self
 
@@ -12,7 +13,6 @@ import torch
 from ..utils.processes import is_joined, map_shared
 
 ACCELERATOR_BATCH = 32
-
 
 _SETTING_THREADS = threading.Lock()
 
@@ -57,11 +57,20 @@ def _in_order_live[T, R](submit: Callable[[T], Future[R]], items: Iterable[T], a
         room.release()
 
 
-class Workers:
-    """Two pools of threads: readers each decode one recording, and runners pass its windows through the model.
+def _growing_groups[T](items: Iterable[T], largest: int) -> Iterator[list[T]]:
+    """The first groups are small, so that a few long recordings are still read side by side."""
+    items = iter(items)
+    for number in count():
+        if not (group := list(islice(items, min(1 + number // 2, largest)))):
+            return
+        yield group
 
-    On a CPU each core runs one window at a time. That needs no padding and no waiting between cores, and a result
-    never depends on the other windows. An accelerator gets batches of whatever the readers have ready.
+
+class Workers:
+    """Two pools of threads: readers decode recordings, and runners pass their windows through the model.
+
+    On a CPU each core runs one batch at a time. The order of the windows alone decides which share a batch, so a call
+    always gives the same result. An accelerator gets batches of whatever the readers have ready.
 
     Args:
         run: maps a batch of windows to one result for each.
@@ -72,13 +81,16 @@ class Workers:
     def __init__(
         self, run: Callable[[list[Any]], Sequence[Any]], device: torch.device, batch_size: int | None = None
     ) -> None:
+        self._is_cpu = device.type == "cpu"
         with _SETTING_THREADS:
-            runners = torch.get_num_threads() if device.type == "cpu" else 1
+            runners = torch.get_num_threads() if self._is_cpu else 1
         self._run = run
-        self._batch_size = batch_size or (1 if device.type == "cpu" else ACCELERATOR_BATCH)
-        self._ahead = 2 * runners * self._batch_size
+        self._batch_size = batch_size or (1 if self._is_cpu else ACCELERATOR_BATCH)
+        self._ahead = 2 * (runners if self._is_cpu else self._batch_size)
         self._runners = ThreadPoolExecutor(runners, initializer=_use_one_thread)
-        self._readers = ThreadPoolExecutor(self._ahead, initializer=_use_one_thread)
+        # A model that gains from batches on a CPU is quick, and spare readers would only contend for Python's lock.
+        readers = runners if self._is_cpu and self._batch_size > 1 else self._ahead
+        self._readers = ThreadPoolExecutor(readers, initializer=_use_one_thread)
         self._waiting: deque[tuple[Any, Future[Any]]] = deque()
         self._lock = threading.Lock()
 
@@ -98,22 +110,48 @@ class Workers:
             shard: divide the sources among the launched processes, as in `map_shared`.
             live: the next source may be long in coming. The sources are then drawn in a background thread.
         """
-        if shard and is_joined():
-            listed: Any = sources if hasattr(sources, "__getitem__") else list(sources)
-            return map_shared(lambda numbers: self.map_recordings(read, (listed[n] for n in numbers)), len(listed))
+        return self._map_groups(lambda group: [read(group[0])], sources, 1, shard, live)
 
-        def submit(source: T) -> Future[R]:
-            return self._readers.submit(read, source)
-
-        if live:
-            return _in_order_live(submit, sources, 4 * self._ahead)
-        return (result for _, result in _in_order(submit, sources, 4 * self._ahead))
+    def map_groups[T, R](
+        self, read: Callable[[list[T]], list[R]], sources: Iterable[T], shard: bool = False, live: bool = False
+    ) -> Iterator[R]:
+        """Do as `map_recordings`, but give `read` a list of sources, so that short ones can fill a CPU's batch."""
+        return self._map_groups(read, sources, self._batch_size if self._is_cpu and not live else 1, shard, live)
 
     def map_windows[T](
         self, windows: Iterable[T], samples: Callable[[T], Any] = lambda x: x
     ) -> Iterator[tuple[T, Any]]:
         """Yield each window with the result for its `samples`, in order, holding only a few at a time."""
-        return _in_order(lambda window: self._submit(samples(window)), windows, self._ahead)
+        if not self._is_cpu:
+            return _in_order(lambda window: self._submit(samples(window)), windows, self._ahead)
+
+        def submit(batch: Sequence[T]) -> Future[Sequence[Any]]:
+            return self._runners.submit(self._infer, [samples(window) for window in batch])
+
+        batches = _in_order(submit, batched(windows, self._batch_size, strict=False), self._ahead)
+        return chain.from_iterable(zip(*batch, strict=True) for batch in batches)
+
+    def _map_groups[T, R](
+        self, read: Callable[[list[T]], list[R]], sources: Iterable[T], size: int, shard: bool, live: bool
+    ) -> Iterator[R]:
+        if shard and is_joined():
+            listed: Any = sources if hasattr(sources, "__getitem__") else list(sources)
+            return map_shared(
+                lambda numbers: self._map_groups(read, (listed[n] for n in numbers), size, False, False), len(listed)
+            )
+
+        def submit(group: list[T]) -> Future[list[R]]:
+            return self._readers.submit(read, group)
+
+        groups = _growing_groups(sources, size)
+        if live:
+            return (result for results in _in_order_live(submit, groups, 4 * self._ahead) for result in results)
+        ahead = max(4 * self._ahead // size, self._ahead)
+        return (result for _, results in _in_order(submit, groups, ahead) for result in results)
+
+    @torch.inference_mode()
+    def _infer(self, windows: list[Any]) -> Sequence[Any]:
+        return self._run(windows)
 
     def _submit(self, window: Any) -> Future[Any]:
         future: Future[Any] = Future()
@@ -128,8 +166,7 @@ class Workers:
         if not batch:  # an earlier batch took this call's window
             return
         try:
-            with torch.inference_mode():
-                results = self._run([window for window, _ in batch])
+            results = self._infer([window for window, _ in batch])
         except Exception as error:
             for _, future in batch:
                 future.set_exception(error)

@@ -56,18 +56,20 @@ class Baseline:
     def __init__(self, model: Recognizer) -> None:
         self._model = model
         self._context = torch.zeros((), dtype=torch.float64)
+        self._count = 0
 
     def add(self, window: WindowScore, ordinary: bool = False) -> Self:
         """Take in a window of this speaker. `ordinary` says that it is known to be their everyday voice."""
         if window.voice is not None:
             voice, _, seconds = self._unpack(window.voice, window.seconds)
             self._context = self._context + ContextNetwork.evidence(voice, seconds, ordinary)
+            self._count += 1
         return self
 
     @torch.inference_mode()
     def adjust(self, window: WindowScore) -> WindowScore:
         """Score a window against the speaker's other windows. It must have been added first."""
-        if window.voice is None:
+        if window.voice is None or self._count == 1:
             return window
         voice, offsets, seconds = self._unpack(window.voice, window.seconds)
         others = self._context - ContextNetwork.evidence(voice, seconds)

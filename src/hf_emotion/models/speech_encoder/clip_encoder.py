@@ -20,6 +20,8 @@ MAX_PIECE_SAMPLES = MAX_WINDOW_FRAMES * FRAME_SAMPLES
 class ClipEncoder(nn.Module):
     """Cuts a long clip into equal pieces of up to 5 s, and averages what `pool` makes of them."""
 
+    cpu_batch = 1  # how many windows one core of a CPU runs fastest together
+
     @property
     def int8_linears(self) -> tuple[str, ...]:
         """The names of the layers that gain from running in 8 bits."""

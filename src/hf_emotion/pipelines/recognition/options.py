@@ -35,7 +35,7 @@ class Options:
         min_confidence: the label is None where its probability is lower than this.
         return_embedding: add `embedding`, the encoder's pooled features.
         on_error: "raise", or "report" to get `file` and `error` for a bad recording and go on.
-        batch_size: windows per batch. The default is 32 on an accelerator, and one per core on a CPU.
+        batch_size: windows per batch. The default is 32 on an accelerator; on a CPU, 1 or for a small BCNN 8.
         shard: divide the recordings among the launched processes, which all make this call and get all results.
     """
 

@@ -1,6 +1,7 @@
 """The `speech-emotion-recognition` pipeline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from ...models.recognition_base.modeling_recognizer import Recognizer
 from ..base import ModelPipeline, unwrap_model
 from .live import LiveAudio, live_segments, live_source
 from .options import Options, parse_options
+from .reading import Reading
 from .results import recording_results
 from .scoring import ScoredWindow, Scorer
 from .speakers import Result
@@ -126,39 +128,41 @@ class SpeechEmotionRecognitionPipeline(ModelPipeline):
         options = scorer.options
         is_only = not is_collection(inputs)
 
-        def recognise(source: AudioSource | AudioError) -> list[Result]:
-            try:
-                if isinstance(source, AudioError):
-                    raise source
-                recording = self.preprocess(source, options, is_only)
-                return self.postprocess(recording, self._forward(recording, scorer, scoring, transcribing), scorer)
-            except AudioError as error:
-                if options.on_error == "raise":
-                    raise
-                return [{"file": error.file, "error": str(error)}]
+        def recognise(sources: list[AudioSource | AudioError]) -> list[list[Result] | AudioError]:
+            readings = [Reading(source, lambda s: self.preprocess(s, options, is_only)) for source in sources]
+            self._forward(readings, scorer, scoring, transcribing)
+            return [reading.results(partial(self.postprocess, scorer=scorer)) for reading in readings]
 
-        scoring = Workers(scorer.score, self.device, options.batch_size)
+        batch_size = options.batch_size or (self.model.encoder.cpu_batch if self.device.type == "cpu" else None)
+        scoring = Workers(scorer.score, self.device, batch_size)
         transcribing = Workers(lambda jobs: [scorer.keep(*job) for job in jobs], self.device, batch_size=1)
         with scoring, transcribing:
-            for results in scoring.map_recordings(recognise, recordings(inputs), options.shard, live=may_wait):
-                yield from results
+            for results in scoring.map_groups(recognise, recordings(inputs), options.shard, live=may_wait):
+                if not isinstance(results, AudioError):
+                    yield from results
+                elif options.on_error == "raise":
+                    raise results
+                else:
+                    yield {"file": results.file, "error": str(results)}
 
     def preprocess(self, source: AudioSource, options: Options, is_only: bool) -> Recording:
         segments = None if options.segments is None else options.segments.of(source_path(source), only=is_only)
         return _open(source, options, segments)
 
-    def _forward(
-        self, recording: Recording, scorer: Scorer, scoring: Workers, transcribing: Workers
-    ) -> list[ScoredWindow]:
-        has_text = {number for number, segment in enumerate(recording.segments or ()) if segment.text is not None}
+    def _forward(self, readings: list[Reading], scorer: Scorer, scoring: Workers, transcribing: Workers) -> None:
+        """Score the windows of some recordings, which may share batches, and give each recording its own."""
+        found = ((reading, *window) for reading in readings for window in reading)
         jobs = (
-            (channel, span, window, score, span in has_text)
-            for (channel, span, window), score in scoring.map_windows(recording, lambda found: found[2].samples)
+            (reading, (channel, span, window, score, span in reading.spans_with_text))
+            for (reading, channel, span, window), score in scoring.map_windows(found, lambda item: item[-1].samples)
             if score.is_speech
         )
         if scorer.options.transcribe:
-            return [kept for _, kept in transcribing.map_windows(jobs)]
-        return [scorer.keep(*job) for job in jobs]
+            for (reading, _), kept in transcribing.map_windows(jobs, lambda item: item[1]):
+                reading.windows.append(kept)
+        else:
+            for reading, job in jobs:
+                reading.windows.append(scorer.keep(*job))
 
     def postprocess(self, recording: Recording, windows: list[ScoredWindow], scorer: Scorer) -> list[Result]:
         if scorer.options.on_error == "raise":  # a caller who asks for reports reads the loss from the result
