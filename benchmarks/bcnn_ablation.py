@@ -34,19 +34,24 @@ def main():
     parser.add_argument("--variants", nargs="+", choices=PAPER_UAR, default=list(PAPER_UAR), help="which to run")
     parser.add_argument("--repeats", type=int, default=1, help="the number of seeds (default: 1)")
     parser.add_argument("--from", dest="base_model", help="a pretrained BCNN to tune, in place of the variants")
+    parser.add_argument("--epochs", type=int, help="the number of epochs (default: the preset's)")
+    parser.add_argument("--perturb", nargs="+", help="random changes to the spectrograms, as for hf-emotion train")
     args = parser.parse_args()
     corpus = hf_emotion.load_corpus("emodb", args.root)
     print("| Variant | UAR, pooled | Mean of the folds | Speakers centred | The paper |\n|---|---|---|---|---|")
     for variant in ["multi-head"] if args.base_model else args.variants:
-        folder = args.output_dir / ("pretrained" if args.base_model else args.preset) / f"{variant}-{args.repeats}"
+        start = f"from-{Path(args.base_model).name}" if args.base_model else args.preset
+        name = "-".join(str(part) for part in (variant, args.repeats, args.epochs, *(args.perturb or ())) if part)
+        folder = args.output_dir / start / name
         if not (folder / "scores.json").exists():
-            recipe = hf_emotion.Recipe("bcnn", preset=args.preset, variant=variant, base_model=args.base_model)
+            settings = {key: getattr(args, key) for key in ("preset", "base_model", "epochs", "perturb")}
+            recipe = hf_emotion.Recipe("bcnn", variant=variant, **settings)
             hf_emotion.cross_validate(corpus, recipe, output_dir=folder, protocol="paper", repeats=args.repeats)
         scores = json.loads((folder / "scores.json").read_text())
         uar, low, high, mean = (100 * x for x in (scores["uar"], *scores["uar_interval"], scores["mean_fold_uar"]))
         centred = 100 * centred_uar(folder / "predictions.csv")
         cells = [f"{uar:.1f} ({low:.1f} to {high:.1f})", f"{mean:.1f}", f"{centred:.1f}", str(PAPER_UAR[variant])]
-        print(f"| {variant} | {' | '.join(cells)} |", flush=True)
+        print(f"| {start if args.base_model else variant} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
