@@ -37,6 +37,7 @@ def main() -> None:
         preset=None if args.base_model else "small",
         epochs=args.epochs,
         batch_size=64,
+        balance=bool(args.base_model),  # the first stage learns from every window alike
         rooms=str(args.corpora / "rooms"),
         noises=str(args.corpora / "esc10"),
     )

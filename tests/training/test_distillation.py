@@ -13,7 +13,7 @@ from hf_emotion import DistillationRecipe, Recipe, distill_recognizer, load_corp
 from hf_emotion.corpora.splits import with_column
 from hf_emotion.features.recognition import FeatureCache
 from hf_emotion.training.recognition.muon import Muon, orthogonalize
-from hf_emotion.training.recognition.student import Lesson, Student, Targets
+from hf_emotion.training.recognition.student import MAX_REPEATS, Lesson, Lessons, Student, Targets
 
 QUICK = DistillationRecipe(preset="small", epochs=1, augment=0)
 
@@ -62,6 +62,20 @@ def test_a_student_that_meets_its_targets_gives_the_teachers_results(has_baselin
     (ours, our_ratings), (theirs, their_ratings) = student.recognizer().heads(features), teacher.heads(features)
     torch.testing.assert_close(ours.softmax(-1), theirs.softmax(-1), atol=1e-3, rtol=0)
     torch.testing.assert_close(our_ratings, their_ratings, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("counts", "drawn"), [((240, 40, 20), (107, 107, 86)), ((100, 100, 100), (100, 100, 100))])
+def test_balancing_draws_the_teachers_classes_alike_up_to_a_limit(counts, drawn):
+    teacher = tiny_bcnn()
+    teacher.heads.linear.load_state_dict({"weight": torch.eye(3, 64), "bias": torch.zeros(3)})
+    classes = np.repeat(range(3), counts)
+    lessons = [Lesson(np.zeros((9 + n, 40)), np.eye(64, dtype=np.float32)[n], 2.0) for n in classes]
+    parts = lessons, Targets(teacher, lessons), teacher.encoder.feature_extractor
+    for balanced, expected in ((False, counts), (True, drawn)):
+        epoch = Lessons(*parts, balanced=balanced)
+        found = np.bincount([len(epoch[row]["input_features"]) - 9 for row in range(len(epoch))])
+        np.testing.assert_allclose(found, expected, atol=1.5)
+    assert parts[1].balancing_repeats(lessons).max() <= MAX_REPEATS
 
 
 def test_a_folder_without_labels_is_enough(cli, manifest, whisper, tmp_path):

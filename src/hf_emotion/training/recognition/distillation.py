@@ -84,7 +84,7 @@ def distill_recognizer(
     originals = [clip[0] for clip in held_out]
     model = distillation.fit(list(chain(*train, *distillation.read_sounds(len(train)))), originals, run)
 
-    settings = {name: getattr(recipe, name) for name in ("epochs", "batch_size", "augment", "seed")}
+    settings = {name: getattr(recipe, name) for name in ("epochs", "batch_size", "augment", "balance", "seed")}
     step = f"Distilled on {len(train)} clips; {describe_settings(settings | {'learning_rate': recipe.rate})}."
     record_training(model, [*training_run(distillation.teacher)["corpora"], *corpus_terms(corpus)], step)
     groups = speaker_groups(corpus)
@@ -147,8 +147,8 @@ class Distillation:
         checkpoints = run.checkpoints(recipe, heard, weights_digest(self.teacher), weights_digest(self._base))
         targets = Targets(self.teacher, lessons)
         student = Student(self._base, self.teacher, targets).to(self.teacher.device)
-        train = Lessons(lessons, targets, self._extractor, perturbed=True)
-        validation = Lessons(_lessons(held_out), targets, self._extractor, perturbed=False)
+        train = Lessons(lessons, targets, self._extractor, perturbed=True, balanced=recipe.balance)
+        validation = Lessons(_lessons(held_out), targets, self._extractor)
         if recipe.start:
             student.fit_last_layers(train)
         train_quietly(self._trainer(student, train, validation, checkpoints))

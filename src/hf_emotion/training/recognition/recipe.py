@@ -153,6 +153,7 @@ class DistillationRecipe:
     epochs: int = option(10, "the number of passes over the windows of speech and their augmented copies")
     batch_size: int = option(32, "the number of windows in a step")
     learning_rate: float | None = option(None, "the peak learning rate (default: 0.001, or 0.003 with a preset)")
+    balance: bool = option(True, "draw the windows so that each of the teacher's classes comes up about as often")
     augment: int = option(2, "the number of copies of each clip in another room and on another line")
     rooms: str | None = option(None, "a folder of room impulse responses for the augmented copies (default: synthetic)")
     noises: str | None = option(None, "a folder of recorded noises to mix into the augmented copies")

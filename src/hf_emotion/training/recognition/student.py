@@ -1,8 +1,9 @@
 """A BCNN that learns to give a teacher's scores, and the main directions of its features, for each window."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 import torch
@@ -24,6 +25,7 @@ RIDGE_PENALTY = 0.01
 FEATURE_WEIGHT = 1.0  # of their loss, beside that of the scores
 PERTURBATIONS = ("warp", "tilt")
 BATCH_WINDOWS = 64
+MAX_REPEATS = 4.0  # a window of a rare class is drawn about this often in an epoch, at most
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,21 @@ class Targets:
 
     def __call__(self, lessons: Sequence[Lesson]) -> Tensor:
         blocks = []
-        for start in range(0, len(lessons), BATCH_WINDOWS):
-            features = _features(lessons[start : start + BATCH_WINDOWS])
+        for features in _blocks(lessons):
             scores = (self._scores(features) - self.score_mean) / self.score_scale.clamp(min=1e-6)
             blocks.append(torch.cat([scores, (features - self._mean) @ self._projection], dim=1))
         return torch.cat(blocks)
+
+    @torch.no_grad()
+    def balancing_repeats(self, lessons: Sequence[Lesson]) -> Tensor:
+        """Return how often to draw each lesson, so that the classes that the teacher gives them come up alike.
+
+        Most speech is neutral, and a student that hears it as it comes calls too much of the rest neutral too.
+        """
+        teacher = self._teacher
+        logits = torch.cat([teacher.heads(features.to(teacher.device))[0] for features in _blocks(lessons)])
+        _, classes, counts = logits.argmax(1).cpu().unique(return_inverse=True, return_counts=True)
+        return (counts.double().mean() / counts).clamp(max=MAX_REPEATS)[classes]
 
     @property
     def components(self) -> int:
@@ -81,12 +93,27 @@ def _features(lessons: Sequence[Lesson]) -> Tensor:
     return torch.from_numpy(np.stack([lesson.features for lesson in lessons]))
 
 
+def _blocks(lessons: Sequence[Lesson]) -> Iterator[Tensor]:
+    return map(_features, batched(lessons, BATCH_WINDOWS, strict=False))
+
+
 class Lessons(torch.utils.data.Dataset):
-    """The student's inputs and targets. With `perturbed`, the voice and the microphone change a little each time."""
+    """The student's inputs and targets.
+
+    Args:
+        perturbed: change the voice and the microphone a little each time.
+        balanced: draw the teacher's classes alike. An index then stands for a share of the draws, not for one lesson.
+    """
 
     def __init__(
-        self, lessons: Sequence[Lesson], targets: Targets, extractor: BcnnFeatureExtractor, perturbed: bool
+        self,
+        lessons: Sequence[Lesson],
+        targets: Targets,
+        extractor: BcnnFeatureExtractor,
+        perturbed: bool = False,
+        balanced: bool = False,
     ) -> None:
+        self._ends = targets.balancing_repeats(lessons).cumsum(0) if balanced else None
         self._log_mels = [lesson.log_mel for lesson in lessons]
         self._targets = targets(lessons)
         weights = torch.tensor([float(lesson.seconds) for lesson in lessons]).clamp(max=MAX_WEIGHED_SECONDS)
@@ -98,6 +125,9 @@ class Lessons(torch.utils.data.Dataset):
         return len(self._log_mels)
 
     def __getitem__(self, index: int) -> dict[str, Tensor]:
+        if self._ends is not None:
+            place = (index + torch.rand(()).item()) / len(self) * self._ends[-1]
+            index = int(torch.searchsorted(self._ends, place))
         log_mel = perturb(torch.from_numpy(self._log_mels[index]).float(), self._perturbations)
         features = self._extractor.features(log_mel)
         return {"input_features": features, "targets": self._targets[index], "weights": self._weights[index]}
