@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from helpers import SAMPLE
 
 from hf_emotion.cli import COMMANDS, build_parser
 from hf_emotion.cli.output import printing_warnings
@@ -38,6 +39,12 @@ assert not (heavy := {"torch", "transformers", "numpy", "av", "datasets"} & set(
 def test_the_first_snippet_prints_no_warning():
     code = "import hf_emotion" + USE + "pipeline('speech-emotion-recognition')"
     assert [line for line in python(code).stderr.splitlines() if line and "Loading weights" not in line] == []
+
+
+def test_a_command_prints_nothing_but_its_result():
+    command = [sys.executable, "-m", "hf_emotion", "predict", SAMPLE, "--model", "default-tiny"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "neutral" in result.stdout and result.stderr == ""
 
 
 @pytest.mark.parametrize("first", ["import transformers, hf_emotion", "import hf_emotion.pipelines.base"])

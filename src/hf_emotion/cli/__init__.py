@@ -5,13 +5,14 @@ bad arguments before PyTorch is loaded. So that `--help` answers at once, none i
 """
 
 import argparse
+import atexit
 import gc
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib import import_module
 
 from .. import __version__
@@ -84,9 +85,18 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def _load_libraries() -> None:
     # A KeyboardInterrupt inside an extension's import becomes another error, or a crash. There is nothing to tidy yet.
     usual = signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
+    atexit.register(_end_output)  # it runs after the handlers of the libraries, which come later
     import_module("..registration", __name__)
     gc.freeze()  # or the collector goes through every imported object, now and at the exit
     signal.signal(signal.SIGINT, usual)
+
+
+def _end_output() -> None:
+    """Extensions such as Triton's take the frozen objects for leaks, and would list them as Python shuts down."""
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+    sys.stderr.flush()
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _run(args: argparse.Namespace) -> int:
