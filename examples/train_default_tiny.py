@@ -29,12 +29,15 @@ def main() -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is already in that folder")
     parser.add_argument("--teacher", default="default", help="the recogniser to imitate")
     parser.add_argument("--from", dest="base_model", help="the BCNN to start from (default: random weights)")
+    parser.add_argument("--preset", default="small", help="without --from, the network's size")
+    parser.add_argument("--variant", default=DistillationRecipe.variant, help="without --from, its variant")
     parser.add_argument("--epochs", type=int, default=10, help="the number of passes over the windows")
     parser.add_argument("--leave-out", nargs="+", default=[], choices=EMOTIONAL, help="corpora that are not to be used")
     args = parser.parse_args()
     recipe = DistillationRecipe(
         base_model=args.base_model,
-        preset=None if args.base_model else "small",
+        preset=None if args.base_model else args.preset,
+        variant=args.variant,
         epochs=args.epochs,
         batch_size=64,
         balance=bool(args.base_model),  # the first stage learns from every window alike
