@@ -45,8 +45,9 @@ def test_the_results_before_a_failure_still_arrive(quick, sources):
         next(results)
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta"])  # the second is batched as an accelerator is
 @given(st.lists(st.integers(0, 9), max_size=30), st.integers(1, 5), st.booleans())
-def test_every_window_returns_in_order_from_a_batch_within_the_limit(counts, size, live):
+def test_every_window_returns_in_order_from_a_batch_within_the_limit(device, counts, size, live):
     def read(group):
         assert len(group) <= (1 if live else size)
         scored = list(workers.map_windows((source, n) for source in group for n in range(counts[source])))
@@ -56,6 +57,6 @@ def test_every_window_returns_in_order_from_a_batch_within_the_limit(counts, siz
         assert len(batch) <= size
         return [100 * source + n for source, n in batch]
 
-    with Workers(run, torch.device("cpu"), size) as workers:
+    with Workers(run, torch.device(device), size) as workers:
         results = list(workers.map_groups(read, range(len(counts)), live=live))
     assert results == [[100 * source + n for n in range(count)] for source, count in enumerate(counts)]
