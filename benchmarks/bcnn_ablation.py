@@ -39,8 +39,8 @@ def main():
     args = parser.parse_args()
     corpus = hf_emotion.load_corpus("emodb", args.root)
     print("| Variant | UAR, pooled | Mean of the folds | Speakers centred | The paper |\n|---|---|---|---|---|")
+    start = f"from-{Path(args.base_model).name}" if args.base_model else args.preset
     for variant in ["multi-head"] if args.base_model else args.variants:
-        start = f"from-{Path(args.base_model).name}" if args.base_model else args.preset
         name = "-".join(str(part) for part in (variant, args.repeats, args.epochs, *(args.perturb or ())) if part)
         folder = args.output_dir / start / name
         if not (folder / "scores.json").exists():

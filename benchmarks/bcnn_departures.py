@@ -18,6 +18,7 @@ import hf_emotion
 from hf_emotion.corpora.splits import column
 from hf_emotion.evaluation.report import score_results
 from hf_emotion.training.recognition.bcnn import BcnnTraining
+from hf_emotion.utils.files import write_json
 
 
 class CentredTraining(BcnnTraining):
@@ -51,7 +52,7 @@ def main():
             if not (file := args.output_dir / f"{name}-{seed}.json").exists():
                 with TemporaryDirectory() as folder:
                     model = training.fit(train, Path(folder), validation=train[::10])
-                file.write_text(json.dumps(training.predict(model, test)))
+                write_json(file, training.predict(model, test))
             rows += test.tolist()
             results += (predictions := json.loads(file.read_text()))
             fold_uars.append(score_results(corpus.select(test), predictions)["uar"])

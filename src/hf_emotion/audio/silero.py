@@ -27,6 +27,7 @@ _GRAPH = """
 silero (float[frames, streams, 516] x0, float[1, streams, 128] hidden, float[1, streams, 128] cell)
     => (float[frames, 1, streams, 1] speech, float[1, streams, 128] next_hidden, float[1, streams, 128] next_cell)
 {
+    last_axis = Constant <value_ints = [-1]> ()
     %s
     outputs, next_hidden, next_cell = LSTM <hidden_size = 128> (x4, lstm0, lstm1, lstm2, , hidden, cell)
     rectified = Relu(outputs)
@@ -36,8 +37,7 @@ silero (float[frames, streams, 516] x0, float[1, streams, 128] hidden, float[1, 
 }
 """
 _STEP = """
-    last_axis{n} = Constant <value_ints = [-1]> ()
-    span{n} = Slice(x{layer}, start{n}, stop{n}, last_axis{n})
+    span{n} = Slice(x{layer}, start{n}, stop{n}, last_axis)
     product{n} = MatMul(span{n}, weight{n})  sum{n} = Add(product{n}, bias{n})  step{n} = Relu(sum{n})
 """
 

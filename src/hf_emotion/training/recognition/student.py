@@ -173,7 +173,7 @@ class Student(nn.Module):
         """Fit them to a trained network in closed form, so that their errors do not undo what it has learned."""
         rows = [lessons[int(row)] for row in torch.randperm(len(lessons))[:SAMPLE_WINDOWS]]
         encoder = self.model.eval().encoder
-        batches = (rows[start : start + BATCH_WINDOWS] for start in range(0, len(rows), BATCH_WINDOWS))
+        batches = batched(rows, BATCH_WINDOWS, strict=False)
         inputs = ([row["input_features"].to(self.model.device) for row in batch] for batch in batches)
         embeddings = torch.cat([encoder.encode(features).embeddings for features in inputs])
         weights, targets = (torch.stack([row[name] for row in rows]) for name in ("weights", "targets"))
